@@ -1,6 +1,6 @@
 //! What this process's CPU can run.
 
-use hlox_ir::Isa;
+use hlox_ir::{Isa, Target};
 
 /// Whether code for an instruction set runs here.
 pub fn supports(isa: Isa) -> bool {
@@ -20,13 +20,17 @@ pub fn supports(isa: Isa) -> bool {
     }
 }
 
-/// Whether code for an instruction set may use `Inst::PairFma` here.
-pub fn multiplies_pairs(isa: Isa) -> bool {
+/// The target of an instruction set, with the extensions to it that this CPU has.
+pub fn target(isa: Isa) -> Target {
     #[cfg(target_arch = "x86_64")]
-    let has_extension = is_x86_feature_detected!("avx512bf16");
-    #[cfg(not(target_arch = "x86_64"))]
-    let has_extension = false;
-    isa == Isa::Avx512 && has_extension
+    if isa == Isa::Avx512 {
+        return Target {
+            multiplies_bf16: is_x86_feature_detected!("avx512bf16"),
+            multiplies_bytes: is_x86_feature_detected!("avx512vnni"),
+            ..Target::cpu(isa)
+        };
+    }
+    Target::cpu(isa)
 }
 
 /// The instruction set with the widest vectors that runs here.

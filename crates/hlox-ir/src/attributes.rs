@@ -122,6 +122,15 @@ impl Indexing {
         "scatter_indices_batching_dims",
         "scatter_dims_to_operand_dims",
     ];
+
+    /// The axes of an operand of this rank that a window runs along, each with its axis in the
+    /// array of windows.
+    pub fn spanned_axes(&self, rank: usize) -> impl Iterator<Item = (usize, usize)> {
+        let is_spanned = |axis: &usize| {
+            !self.collapsed_axes.contains(axis) && !self.operand_batch_axes.contains(axis)
+        };
+        (0..rank).filter(is_spanned).zip(self.window_axes.iter().copied())
+    }
 }
 
 /// A gather. Starts are clamped so that each window fits.

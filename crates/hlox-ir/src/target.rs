@@ -1,5 +1,7 @@
 //! What a device prefers, so that no pass asks which device it is.
 
+use crate::ElementType;
+
 /// An instruction set that hlox generates code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -42,7 +44,9 @@ pub struct Target {
     /// Whether a concatenation or a pad may split a loop nest into one nest for each piece.
     pub splits_loops: bool,
     /// Whether one instruction adds the products of two pairs of `bf16`. It flushes subnormals.
-    pub multiplies_pairs: bool,
+    pub multiplies_bf16: bool,
+    /// Whether one instruction adds the products of four `s8` and four `u8`.
+    pub multiplies_bytes: bool,
 }
 
 impl Target {
@@ -59,7 +63,18 @@ impl Target {
             vector_registers,
             cache_bytes: 512 << 10,
             splits_loops: true,
-            multiplies_pairs: false,
+            multiplies_bf16: false,
+            multiplies_bytes: false,
+        }
+    }
+
+    /// How many steps of a sum of products one instruction takes, for these types.
+    pub fn product_group(&self, factors: [ElementType; 2], sum: ElementType) -> usize {
+        use ElementType::{Bf16, F32, S8, S32, U8};
+        match (factors, sum) {
+            ([Bf16, Bf16], F32) if self.multiplies_bf16 => 2,
+            ([S8, U8], S32) if self.multiplies_bytes => 4,
+            _ => 1,
         }
     }
 }

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use crate::fold::fold;
 use crate::legalise;
 use crate::{
-    Access, BinaryOp, Callee, CompareOp, ConvertOp, Function, Inst, Scalar, Storage, Type, UnaryOp,
-    Value,
+    Access, Address, BinaryOp, Callee, CompareOp, ConvertOp, Function, Inst, Scalar, Storage, Type,
+    UnaryOp, Value,
 };
 
 /// The type given to instructions that have no value.
@@ -160,10 +160,10 @@ impl Builder {
         self.compute(Inst::Fma(x, y, z), self.type_of(x))
     }
 
-    /// See [`Inst::PairFma`].
-    pub fn pair_fma(&mut self, x: Value, y: Value, z: Value) -> Value {
+    /// See [`Inst::GroupFma`].
+    pub fn group_fma(&mut self, x: Value, y: Value, z: Value) -> Value {
         let [x, y, z] = self.align([x, y, z]);
-        self.compute(Inst::PairFma(x, y, z), self.type_of(x))
+        self.compute(Inst::GroupFma(x, y, z), self.type_of(x))
     }
 
     /// See [`CompareOp`].
@@ -250,6 +250,11 @@ impl Builder {
         } else {
             legalise::store_each_lane(self, access, x);
         }
+    }
+
+    /// See [`Inst::Prefetch`].
+    pub fn prefetch(&mut self, address: Address) {
+        self.effect(Inst::Prefetch(address), NO_VALUE);
     }
 
     /// Calls a function. Later loads are sure to see its writes only after a [`Builder::fence`].

@@ -178,9 +178,10 @@ pub enum Inst {
     Binary(BinaryOp, Value, Value),
     /// `x * y + z` on floats, rounded once.
     Fma(Value, Value, Value),
-    /// `z` plus the products of the two `bf16` in the bits of each lane of `x` and `y`. All are
-    /// vectors of `F32`. Only a target that multiplies pairs has it.
-    PairFma(Value, Value, Value),
+    /// `z` plus the products of the narrow numbers in the bits of each lane of `x` and `y`. `F32`
+    /// vectors hold two `bf16`. `I32` vectors hold four bytes, signed in `x` and unsigned in `y`.
+    /// Only a target that multiplies such groups has it.
+    GroupFma(Value, Value, Value),
     /// Compares numbers, and gives booleans.
     Compare(CompareOp, Value, Value),
     /// `if condition { x } else { y }`, on any type.
@@ -206,6 +207,8 @@ pub enum Inst {
     Gather(Access, Value),
     /// Writes a scalar, or the first [`Access::lanes`] lanes of a vector.
     Store(Access, Value),
+    /// Asks for the cache line of an address, which need not be valid.
+    Prefetch(Address),
     /// Calls a function.
     Call(Callee, Box<[Value]>),
 
@@ -247,12 +250,13 @@ macro_rules! visit_operands {
                 $visit(x);
                 $visit(y);
             }
-            Inst::Fma(x, y, z) | Inst::PairFma(x, y, z) | Inst::Select(x, y, z) => {
+            Inst::Fma(x, y, z) | Inst::GroupFma(x, y, z) | Inst::Select(x, y, z) => {
                 $visit(x);
                 $visit(y);
                 $visit(z);
             }
-            Inst::Load(Access { address: Address { base, index, .. }, .. }) => {
+            Inst::Load(Access { address: Address { base, index, .. }, .. })
+            | Inst::Prefetch(Address { base, index, .. }) => {
                 $visit(base);
                 if let Some((index, _)) = index {
                     $visit(index);
@@ -303,6 +307,7 @@ impl Inst {
             self,
             Self::Parameter(_)
                 | Self::Store(..)
+                | Self::Prefetch(_)
                 | Self::Call(..)
                 | Self::Loop
                 | Self::Carried(_)

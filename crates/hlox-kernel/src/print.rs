@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Display, Formatter, Write};
 
-use crate::{Access, Address, Callee, Function, Inst, Scalar, Type, Value};
+use crate::{Access, Address, Callee, Function, Inst, Scalar, Storage, Type, Value};
 
 impl Display for Value {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -62,7 +62,7 @@ impl Function {
             Inst::Stack(offset) => write!(f, "stack {offset}"),
             Inst::Unary(op, x) => write!(f, "{} {x}", Name(op)),
             Inst::Binary(op, x, y) => write!(f, "{} {x}, {y}", Name(op)),
-            Inst::PairFma(x, y, z) => write!(f, "pair_fma {x}, {y}, {z}"),
+            Inst::GroupFma(x, y, z) => write!(f, "group_fma {x}, {y}, {z}"),
             Inst::Fma(x, y, z) => write!(f, "fma {x}, {y}, {z}"),
             Inst::Compare(op, x, y) => write!(f, "{} {x}, {y}", Name(op)),
             Inst::Select(condition, x, y) => write!(f, "select {condition}, {x}, {y}"),
@@ -73,6 +73,10 @@ impl Function {
             Inst::Shuffle(x, y, pattern) => write!(f, "shuffle {x}, {y}, {pattern:?}"),
             Inst::Any(x) => write!(f, "any {x}"),
             Inst::Load(access) => self.write_access(f, "load", access, None, ty.vector),
+            &Inst::Prefetch(address) => {
+                let line = Access { address, storage: Storage::U8, lanes: 1 };
+                self.write_access(f, "prefetch", &line, None, false)
+            }
             Inst::Gather(access, x) => self.write_access(f, "gather", access, Some(*x), true),
             Inst::Store(access, x) => {
                 let vector = self.insts.get(x.index()).is_some_and(|(_, ty)| ty.vector);

@@ -76,9 +76,11 @@ impl<'a> Verifier<'a> {
             Inst::Stack(offset) => ty == word && offset <= self.function.stack_bytes,
             Inst::Unary(op, x) => is(x, ty) && unary_takes(op, ty.scalar),
             Inst::Binary(op, x, y) => is(x, ty) && is(y, ty) && binary_takes(op, ty.scalar),
-            Inst::Fma(x, y, z) | Inst::PairFma(x, y, z) => {
-                is(x, ty) && is(y, ty) && is(z, ty) && ty.scalar.is_float()
+            Inst::Fma(x, y, z) => is(x, ty) && is(y, ty) && is(z, ty) && ty.scalar.is_float(),
+            Inst::GroupFma(x, y, z) => {
+                is(x, ty) && is(y, ty) && is(z, ty) && ty.vector && ty.scalar.bytes() == 4
             }
+            Inst::Prefetch(address) => is(address.base, word),
             Inst::Compare(op, x, y) => {
                 let operands = self.type_of(x);
                 let unsigned = matches!(op, CompareOp::LtU | CompareOp::LeU);

@@ -10,6 +10,14 @@ pub(crate) struct Side {
     pub free: Axes,
 }
 
+impl Side {
+    /// The transpose that puts the batch axes first, once the summed ones are gone.
+    pub fn order_after_sum(&self) -> Axes {
+        let place = |&axis: &usize| axis - self.summed.iter().filter(|&&gone| gone < axis).count();
+        self.batch.iter().chain(&self.free).map(place).collect()
+    }
+}
+
 /// The left and the right side of a dot whose operands have these ranks.
 pub(crate) fn sides(dot: &Dot, ranks: [usize; 2]) -> [Side; 2] {
     let side = |rank: usize, batch: &Axes, summed: &Axes| Side {

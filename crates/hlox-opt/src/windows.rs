@@ -25,17 +25,10 @@ pub(crate) fn fits(b: &mut Rewriter, limits: impl Iterator<Item = (Value, usize)
     all.expect("a start index has a component")
 }
 
-/// The axes of an indexed array of this rank that run within a window, in order.
-pub(crate) fn spanned_axes(indexing: &Indexing, rank: usize) -> impl Iterator<Item = usize> {
-    (0..rank).filter(|axis| {
-        !indexing.collapsed_axes.contains(axis) && !indexing.operand_batch_axes.contains(axis)
-    })
-}
-
 /// The size of a window along each axis of the indexed array, given the array of windows.
 pub(crate) fn window_sizes(indexing: &Indexing, rank: usize, windows: &[usize]) -> Dims {
     let mut sizes = Dims::from_elem(1, rank);
-    for (axis, &window_axis) in spanned_axes(indexing, rank).zip(&indexing.window_axes) {
+    for (axis, window_axis) in indexing.spanned_axes(rank) {
         sizes[axis] = windows[window_axis];
     }
     sizes

@@ -1,6 +1,6 @@
 //! The iteration space of a fusion, and the parts that it is cut into.
 
-use hlox_ir::{Computation, Op};
+use hlox_ir::{Computation, Indexing, Op};
 
 use crate::body::{Axis, Body, Role};
 use crate::index::Index;
@@ -23,12 +23,8 @@ impl Domain {
                 fusion.shape(root.operands[1]).dims().iter().map(with(Role::Parallel)).collect()
             }
             Op::Scatter { indexing, .. } => {
-                let (within, across): (Vec<_>, Vec<_>) =
-                    (0..last_operand().len()).partition(|axis| indexing.window_axes.contains(axis));
-                let across = across.iter().map(|&axis| with(Role::Ordered)(&last_operand()[axis]));
-                across
-                    .chain(within.iter().map(|&axis| with(Role::Parallel)(&last_operand()[axis])))
-                    .collect()
+                let loops = scatter_loops(indexing, last_operand().len());
+                loops.iter().map(|&(axis, role)| with(role)(&last_operand()[axis])).collect()
             }
             _ => fusion.shape(result).dims().iter().map(with(Role::Parallel)).collect(),
         };
@@ -104,6 +100,21 @@ impl Domain {
         }
         (body, Point { result, reduced, blocks, within_block })
     }
+}
+
+/// The axes of a scatter's updates in the order of their loops. Batches never meet, so they come
+/// first. Within one, whole windows apply in order.
+pub fn scatter_loops(indexing: &Indexing, rank: usize) -> Vec<(usize, Role)> {
+    let across = (0..rank).filter(|axis| !indexing.window_axes.contains(axis));
+    let of_indices = (0..).filter(|&axis| axis != indexing.index_vector_axis);
+    let role = |axis| match indexing.indices_batch_axes.contains(&axis) {
+        true => Role::Parallel,
+        false => Role::Ordered,
+    };
+    let mut loops: Vec<_> = across.zip(of_indices.map(role)).collect();
+    loops.sort_by_key(|&(_, role)| role == Role::Ordered);
+    loops.extend(indexing.window_axes.iter().map(|&axis| (axis, Role::Parallel)));
+    loops
 }
 
 /// A point of a domain, in terms of a body's axes.

@@ -89,7 +89,10 @@ impl Partitioner<'_> {
         // Only on the innermost axis are the points of a vector neighbours in a scan's order.
         let innermost = reduced.next_back();
         let reduced = reduced.filter(|_| !body.is_scan).chain(innermost);
-        let lane_axes = body.axes_with(Role::Parallel).chain(reduced).rev().map(Some);
+        // Lanes outside an ordered loop would each write to a place of their own.
+        let last_ordered = body.axes_with(Role::Ordered).next_back();
+        let parallel = body.axes_with(Role::Parallel).filter(|&axis| Some(axis) > last_ordered);
+        let lane_axes = parallel.chain(reduced).rev().map(Some);
         let partitions = lane_axes.chain([None]).map(|axis| self.around(body, &live, axis));
         let costs = partitions.map(|partition| (self.cost(body, &live, &partition), partition));
         let mut ranked = Vec::from_iter(costs);
@@ -219,7 +222,7 @@ pub fn is_transposed(body: &Body, view: &View, axis: usize, across: usize) -> bo
 pub fn op_cost(op: &Op) -> usize {
     match op {
         Op::Axis | Op::Constant(..) | Op::Accumulator(_) | Op::Reduced(_) => 0,
-        Op::Copy(_) | Op::Mma(_) | Op::PairMma(_) => 1,
+        Op::Copy(_) | Op::Mma(_) | Op::GroupMma(_) => 1,
         Op::Number(..) | Op::Clamp(..) | Op::Start(..) => 2,
         Op::Quotient(..) => 6,
         Op::Map(op, _) => op.cost(),

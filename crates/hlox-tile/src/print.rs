@@ -72,6 +72,9 @@ impl Printer<'_, '_> {
                     self.ops(self.body.accumulators.iter().map(|accumulator| accumulator.next))?;
                     let nexts = self
                         .names(self.body.accumulators.iter().map(|accumulator| accumulator.next));
+                    if let Some(view) = &self.body.prefetch {
+                        self.line(format_args!("prefetch {}", self.view("partition_src", view)))?;
+                    }
                     let verb = if matches!(step, Step::Scan) { "scan" } else { "reduce" };
                     self.line(format_args!("{verb} {nexts}"))?;
                 }
@@ -122,8 +125,8 @@ impl Printer<'_, '_> {
                 Op::Map(function, operands) => {
                     format!("map {} {}", function.name(), self.names(operands.iter().copied()))
                 }
-                Op::PairMma(operands) => {
-                    format!("mma of pairs {}", self.names(operands.iter().copied()))
+                Op::GroupMma(operands) => {
+                    format!("mma of groups {}", self.names(operands.iter().copied()))
                 }
                 Op::Mma(operands) => format!("mma {}", self.names(operands.iter().copied())),
                 Op::Accumulator(number) => format!("accumulator {number}"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use hlox_ir::{Diagnostic, Target};
+use hlox_ir::Diagnostic;
 use hlox_runtime::ThreadPool;
 
 use crate::Error;
@@ -100,14 +100,13 @@ impl Options {
 
     /// What these options ask of the compiler. The CPU need not have the instruction set.
     pub(crate) fn request(&self) -> Request<'static> {
-        let isa = self.chosen_isa();
-        let multiplies_pairs =
-            self.subnormals == Subnormals::Flush && hlox_cpu::multiplies_pairs(isa);
+        let mut target = hlox_cpu::target(self.chosen_isa());
+        target.multiplies_bf16 &= self.subnormals == Subnormals::Flush;
         Request {
             passes: hlox_opt::Options { alarm_after: self.alarm_after, ..Default::default() },
             jobs: self.chosen_jobs().count,
             is_profiled: self.is_profiled,
-            ..Target { multiplies_pairs, ..Target::cpu(isa) }.into()
+            ..target.into()
         }
     }
 

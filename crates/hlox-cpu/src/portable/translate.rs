@@ -156,7 +156,7 @@ impl Translator<'_> {
             },
             Inst::Unary(op, x) => self.unary(op, x, ty),
             Inst::Binary(op, x, y) => self.binary(op, x, y, ty),
-            Inst::PairFma(..) => unreachable!("only vector kernels for AVX-512 multiply pairs"),
+            Inst::GroupFma(..) => unreachable!("only vector kernels for AVX-512 multiply groups"),
             Inst::Fma(x, y, z) => {
                 let [x, y, z] = [x, y, z].map(|operand| self.get(operand));
                 self.cursor.ins().fma(x, y, z)
@@ -191,6 +191,8 @@ impl Translator<'_> {
     fn effect(&mut self, position: usize, inst: &Inst) {
         match *inst {
             Inst::Store(access, x) => self.store(access, x),
+            // Cranelift has no such instruction.
+            Inst::Prefetch(_) => {}
             Inst::Loop => {
                 let open = self.open();
                 let mut initial = SmallVec::<[Value; 8]>::new();

@@ -147,14 +147,15 @@ impl Emitter<'_> {
         self.asm.op3(op.on(ty).sized(self.bytes(ty)), result, in_register, anywhere);
     }
 
-    pub(super) fn pair_fma(&mut self, x: Value, y: Value, sum: Value, ty: Type) {
-        let (in_register, anywhere) = self.commute(x, y);
+    pub(super) fn group_fma(&mut self, x: Value, y: Value, sum: Value, ty: Type) {
+        let (op, (in_register, anywhere)) =
+            if ty.scalar.is_float() { (VDPBF16PS, self.commute(x, y)) } else { (VPDPBUSD, (y, x)) };
         if self.held(sum).is_some() {
             self.reg(sum);
         }
         let (in_register, anywhere) = (self.reg(in_register), self.operand(anywhere));
         let result = self.result_over(sum);
-        self.asm.op3(VDPBF16PS.sized(self.bytes(ty)), result, in_register, anywhere);
+        self.asm.op3(op.sized(self.bytes(ty)), result, in_register, anywhere);
     }
 
     pub(super) fn lanewise_integer_binary(

@@ -47,6 +47,11 @@ impl Emitter<'_> {
         }
     }
 
+    pub(super) fn prefetch(&mut self, address: Address) {
+        let line = self.address(address);
+        self.asm.int1(PREFETCHT1, line);
+    }
+
     fn load_vector(&mut self, access: Access, from: Mem, ty: Type) {
         let lanes = usize::from(access.lanes);
         let op = match access.storage {

@@ -134,7 +134,7 @@ impl<'a> Emitter<'a> {
             Inst::Binary(op, x, y) if is_boolean => self.boolean_binary(op, x, y, ty)?,
             Inst::Binary(op, x, y) if ty.scalar.is_float() => self.float_binary(op, x, y, ty)?,
             Inst::Binary(op, x, y) => self.lanewise_integer_binary(op, x, y, ty)?,
-            Inst::PairFma(x, y, z) => self.pair_fma(x, y, z, ty),
+            Inst::GroupFma(x, y, z) => self.group_fma(x, y, z, ty),
             Inst::Fma(x, y, z) => self.fma(x, y, z, ty),
             Inst::Compare(op, x, y) if ty.vector => self.vector_compare(op, x, y)?,
             Inst::Compare(..) | Inst::Any(_) => self.scalar_test(inst),
@@ -152,6 +152,7 @@ impl<'a> Emitter<'a> {
             Inst::Load(access) => self.load(access, ty),
             Inst::Gather(access, indices) => self.gather(access, indices, ty)?,
             Inst::Store(access, x) => self.store(access, x),
+            Inst::Prefetch(address) => self.prefetch(address),
             Inst::Call(callee, ref arguments) => self.call(callee, arguments),
 
             Inst::Loop => self.begin_loop(),

@@ -10,6 +10,9 @@ use crate::prepare::reuses_both;
 /// A last axis this short is unrolled, so what is broadcast along it is still computed once.
 const UNROLLED_AXIS: usize = 4;
 
+/// With this many elements, a nest of its own with vectors beats scalar code in another.
+const MIN_VECTOR_WORK: usize = 1024;
+
 /// What may stand between memory and a reader. Each allows less than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Allowed {
@@ -78,6 +81,13 @@ impl Access {
             }
             Op::Dot(_) | Op::Convolution(_) => Allowed::ViewsAndConversions,
             Op::Transpose(_) if is_slow_transpose(graph, node) => Allowed::ViewsAndConversions,
+            // What is fused into a scatter of single elements gets no vectors.
+            Op::Scatter { indexing, .. }
+                if operand.count() >= MIN_VECTOR_WORK
+                    && (number == node.results.len() || indexing.window_axes.is_empty()) =>
+            {
+                Allowed::ViewsAndConversions
+            }
             Op::Reshape(_) | Op::ReduceWindow { .. } | Op::DynamicSlice(_) | Op::Gather(_) => {
                 Allowed::NoPieces
             }

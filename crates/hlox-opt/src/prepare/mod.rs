@@ -1,10 +1,12 @@
-//! Puts windows, reductions and products into the forms that make good loop nests.
+//! Puts windows, reductions, scatters and products into the forms that make good loop nests.
 //!
 //! Afterwards no window has padding: a `Pad` stands before it. Splitting and blocking reassociate
-//! a reduction; the other forms are exact.
+//! a reduction or a scatter; the other forms are exact.
 
+mod groups;
 mod products;
 mod reductions;
+mod scatters;
 mod windows;
 
 use hlox_ir::{Computation, Module, Op, Padding, Target, Value, ValueList, WindowAxis};
@@ -26,6 +28,8 @@ pub(crate) enum Form {
     Padded,
     /// The left operand of a product is widened first, since it is read many times.
     Widened,
+    /// The operands of a dot are arranged for an instruction that takes several steps at once.
+    Grouped,
     /// A matrix-vector product becomes a reduction, so that it can be blocked.
     AsReduction,
     /// One step of the reducer for each slice.
@@ -34,6 +38,8 @@ pub(crate) enum Form {
     Split { axis: usize, cuts: Vec<usize> },
     /// A reduction of each block, then of their results.
     Blocked(Blocking),
+    /// A scatter of each of this many blocks of the updates, then a reduction of their results.
+    InBlocks(usize),
 }
 
 impl Form {
@@ -51,13 +57,20 @@ impl Form {
             _ if operands.iter().any(|&operand| graph.shape(operand).count() == 0) => None,
             Op::Convolution(convolution) if is_padded(&convolution.window) => Some(Self::Padded),
             Op::Convolution(convolution) => {
-                (operand.element() != convolution.element.accumulator()).then_some(Self::Widened)
+                let (summed, element) = (groups::summed_feature(convolution), convolution.element);
+                let is_ready = operand.element() == element.accumulator()
+                    || groups::are_arranged(graph, operands, summed, element, target);
+                (!is_ready).then_some(Self::Widened)
             }
             Op::Dot(dot) if reuses_both(graph, op, operands) => {
-                let is_paired =
-                    target.multiplies_pairs && products::has_pairs(graph, dot, operands);
-                (operand.element() != dot.element.accumulator() && !is_paired)
-                    .then_some(Self::Widened)
+                let summed = dot.lhs_contracting.last().copied();
+                let is_ready = operand.element() == dot.element.accumulator()
+                    || groups::are_arranged(graph, operands, summed, dot.element, target);
+                let has_groups = groups::of_dot(graph, dot, operands, target) > 1;
+                (!is_ready).then_some(if has_groups { Self::Grouped } else { Self::Widened })
+            }
+            Op::Scatter { indexing, combiner } => {
+                scatters::blocks(module, graph, indexing, *combiner, operands).map(Self::InBlocks)
             }
             Op::Dot(dot) => {
                 products::is_long_matrix_vector(graph, dot, operands).then_some(Self::AsReduction)
@@ -121,6 +134,10 @@ pub(crate) fn add_in_form(
         (Form::Unrolled, Op::Reduce { axes, reducer }) => {
             return reductions::unrolled(b, axes, *reducer, operands);
         }
+        (Form::InBlocks(blocks), Op::Scatter { indexing, combiner }) => {
+            scatters::in_blocks(b, indexing, *combiner, operands, blocks, target)
+        }
+        (Form::Grouped, Op::Dot(dot)) => groups::arranged(b, dot, operands, target),
         (Form::Widened, _) => products::widened(b, op, operands),
         (Form::AsReduction, Op::Dot(dot)) => products::as_reduction(b, dot, operands, target),
         (form, Op::Reduce { axes, reducer }) => {

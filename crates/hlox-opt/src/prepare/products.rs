@@ -60,26 +60,10 @@ pub(super) fn as_reduction(
     };
     let zero = b.integer(wide, 0);
     let sums = super::add(b, reduce, &[products, zero], target)[0];
-    let in_sums =
-        |&axis: &usize| axis - in_matrix.summed.iter().filter(|&&summed| summed < axis).count();
-    let sums = b.add(
-        Op::Transpose(in_matrix.batch.iter().chain(&in_matrix.free).map(in_sums).collect()),
-        &[sums],
-    );
+    let sums = b.add(Op::Transpose(in_matrix.order_after_sum()), &[sums]);
     let shape = b.infer(&Op::Dot(Box::new(dot.clone())), operands).remove(0);
     let sums = b.reshape(sums, shape.dims());
     b.convert(sums, dot.element)
-}
-
-/// Whether a `bf16` dot can read two steps of its sum from the left operand at once.
-pub(super) fn has_pairs(graph: &Computation, dot: &Dot, operands: &[Value]) -> bool {
-    let (lhs, is_view) =
-        (graph.shape(operands[0]), matches!(graph.node(operands[0]).op, Op::Transpose(_)));
-    let is_innermost = |&axis: &usize| axis + 1 == lhs.rank() && lhs.dims()[axis].is_multiple_of(2);
-    operands.iter().all(|&x| graph.shape(x).element() == ElementType::Bf16)
-        && dot.element.accumulator() == ElementType::F32
-        && dot.lhs_contracting.last().is_some_and(is_innermost)
-        && !is_view
 }
 
 /// A product whose left operand already has the type that it is summed in.

@@ -168,7 +168,13 @@ pub(super) fn in_parts(
     b.convert(total, element)
 }
 
-fn slice(b: &mut Rewriter, array: Value, axis: usize, start: usize, end: usize) -> Value {
+pub(super) fn slice(
+    b: &mut Rewriter,
+    array: Value,
+    axis: usize,
+    start: usize,
+    end: usize,
+) -> Value {
     let mut ranges: Vec<_> =
         b.shape(array).dims().iter().map(|&size| unit_range(0, size)).collect();
     ranges[axis] = unit_range(start, end - start);

@@ -32,7 +32,8 @@ impl Body {
             Op::Copy(view) => Some(&mut view.offset),
             _ => None,
         });
-        for index in read.chain(self.stores.iter_mut().map(|(view, _)| &mut view.offset)) {
+        let others = self.stores.iter_mut().map(|(view, _)| view).chain(&mut self.prefetch);
+        for index in read.chain(others.map(|view| &mut view.offset)) {
             index.terms.retain(|term| term.0 != axis);
         }
     }

@@ -112,8 +112,8 @@ pub enum Op {
     Map(hlox_ir::Op, SmallVec<[OpId; 3]>),
     /// `lhs * rhs + sum`, the step of a matrix product.
     Mma([OpId; 3]),
-    /// The same, where the bits of each `f32` factor are two `bf16` that are multiplied apart.
-    PairMma([OpId; 3]),
+    /// The same, where the bits of each factor are narrower numbers that are multiplied apart.
+    GroupMma([OpId; 3]),
     /// The accumulator of this number, before a step.
     Accumulator(usize),
     /// The accumulator of this number, after all steps; in a scan, after this one.
@@ -136,7 +136,7 @@ impl Op {
         let direct = match self {
             Self::Start(operand, _) => std::slice::from_ref(operand),
             Self::Map(_, operands) => operands,
-            Self::Mma(operands) | Self::PairMma(operands) => operands.as_slice(),
+            Self::Mma(operands) | Self::GroupMma(operands) => operands.as_slice(),
             _ => &[],
         };
         let terms = self.index().into_iter().flat_map(|index| &index.terms);
@@ -172,6 +172,9 @@ pub struct Body {
     pub accumulators: Vec<Accumulator>,
     /// The copies from registers to memory. They follow all the reads of their point.
     pub stores: Vec<(View, OpId)>,
+    /// What a later nest will read, to be brought into the cache at each step of the accumulators.
+    /// Only axes index it, and it may lie outside its buffer.
+    pub prefetch: Option<View>,
     /// Whether the stores happen at each step of the reduced axes, instead of after the last.
     pub is_scan: bool,
     known: FxHashMap<Op, OpId>,
@@ -269,6 +272,19 @@ impl Body {
         let is_affine =
             index.terms.iter().all(|&(op, _)| op == variable || !self[op].axes.contains(axis));
         is_affine.then(|| index.coefficient(variable))
+    }
+
+    /// Whether an index has only axes for terms.
+    pub fn is_affine(&self, index: &Index) -> bool {
+        index.terms.iter().all(|&(op, _)| self[op].op == Op::Axis)
+    }
+
+    /// The views that `roots` read, directly or not.
+    pub fn reads_for(&self, roots: impl IntoIterator<Item = OpId>) -> impl Iterator<Item = &View> {
+        self.needed_for(roots).into_iter().filter_map(|op| match &self[op].op {
+            Op::Copy(view) => Some(view),
+            _ => None,
+        })
     }
 
     /// The ops that `roots` read, directly or not, and `roots` themselves, in order.

@@ -83,6 +83,10 @@ impl Tile<'_> {
     }
 
     pub fn accumulate(&mut self) {
+        if let Some(view) = &self.body.prefetch {
+            let (address, _) = self.partition_view(view, Slot::default());
+            self.b.prefetch(address);
+        }
         self.compute(self.body.accumulators.iter().map(|accumulator| accumulator.next));
         for (number, accumulator) in self.body.accumulators.iter().enumerate() {
             for slot in slots(self.counts) {

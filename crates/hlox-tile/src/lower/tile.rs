@@ -178,10 +178,10 @@ impl<'a> Tile<'a> {
             Op::Mma(operands) => {
                 return self.multiply_add(operands.map(|operand| self.value(operand, slot)));
             }
-            Op::PairMma(operands) => {
+            Op::GroupMma(operands) => {
                 let [lhs, rhs, sum] = operands.map(|operand| self.value(operand, slot));
                 let [x, y, z] = [lhs, rhs, sum].map(|element| element.parts()[0]);
-                return Element::from_parts(sum.ty, &[self.b.pair_fma(x, y, z)]);
+                return Element::from_parts(sum.ty, &[self.b.group_fma(x, y, z)]);
             }
             Op::Map(function, operands) => {
                 let operands: SmallVec<[_; 3]> =

@@ -11,8 +11,7 @@ const BLOCK_POINTS: usize = 8192;
 
 impl Plan<'_> {
     pub(super) fn loops(&mut self, fusion: &Fusion, survey: Survey) {
-        let is_ordered = survey.body.axes_with(Role::Ordered).next().is_some();
-        let has_blocks = self.partitioner.is_hot && !is_ordered;
+        let has_blocks = self.partitioner.is_hot;
         if !has_blocks && !fusion.has_pieces() {
             let nest = self.partitioner.tile(survey.body);
             return self.add_section(&[], vec![once(vec![nest])]);
@@ -32,7 +31,8 @@ impl Plan<'_> {
 
     /// The covers of the leading axes that workers share out. No block is narrower than a tile.
     fn blocked_axes(&self, survey: &Survey) -> Vec<Vec<Cover>> {
-        let (axes, rank) = (&survey.domain.axes, survey.domain.result_rank());
+        let axes = &survey.domain.axes;
+        let rank = axes.iter().take_while(|axis| axis.role == Role::Parallel).count();
         let partition = self.partitioner.choose(&survey.body);
         let mut points: usize = axes[rank..].iter().map(|axis| axis.extent).product();
         let (mut blocked, block_points) = (Vec::new(), self.partitioner.tiling.block(BLOCK_POINTS));

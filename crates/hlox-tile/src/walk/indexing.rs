@@ -4,6 +4,7 @@ use hlox_ir::{BinaryOp, ComputationId, Dims, Direction, Gather, Indexing, Node, 
 
 use super::Walk;
 use crate::body::{self, OpId};
+use crate::domain::scatter_loops;
 use crate::index::{Index, Position};
 
 /// A position in the operand of a gather or a scatter.
@@ -55,16 +56,16 @@ impl Walk<'_> {
             (node.operands[0], node.operands[count], &node.operands[count + 1..]);
         let dims = self.dims(updates[0]);
 
-        // The domain has the axes across windows first, so that whole windows apply in order.
-        let across = (0..dims.len()).filter(|axis| !indexing.window_axes.contains(axis));
-        let order: Dims = across.chain(indexing.window_axes.iter().copied()).collect();
+        let order: Dims =
+            scatter_loops(indexing, dims.len()).iter().map(|&(axis, _)| axis).collect();
         let ordered_dims: Dims = order.iter().map(|&axis| dims[axis]).collect();
         let ordered = self.body.unflatten(self.point.result.clone(), &ordered_dims);
         let mut position = ordered.clone();
         order.iter().zip(ordered).for_each(|(&axis, index)| position[axis] = index);
 
         let mut sizes: Dims = smallvec::smallvec![1; self.dims(array).len()];
-        spanned_axes(indexing, sizes.len())
+        indexing
+            .spanned_axes(sizes.len())
             .for_each(|(axis, window_axis)| sizes[axis] = dims[window_axis]);
         let target = self.address(indexing, array, indices, &sizes, &position);
         let mut fits = None;
@@ -109,7 +110,7 @@ impl Walk<'_> {
         }
 
         let mut position: Position = smallvec::smallvec![Index::default(); sizes.len()];
-        for (axis, window_axis) in spanned_axes(indexing, sizes.len()) {
+        for (axis, window_axis) in indexing.spanned_axes(sizes.len()) {
             position[axis] = in_windows[window_axis].clone();
         }
         for (&axis, &indices_axis) in
@@ -129,12 +130,4 @@ impl Walk<'_> {
         }
         Addressed { position, starts }
     }
-}
-
-/// The operand axes that a window runs along, each with its axis in the array of windows.
-fn spanned_axes(indexing: &Indexing, rank: usize) -> impl Iterator<Item = (usize, usize)> {
-    let is_spanned = |axis: &usize| {
-        !indexing.collapsed_axes.contains(axis) && !indexing.operand_batch_axes.contains(axis)
-    };
-    (0..rank).filter(is_spanned).zip(indexing.window_axes.iter().copied())
 }

@@ -3,8 +3,8 @@
 //! Each value is asked for at a position. Views only change the position, and answers are kept by
 //! (value, position), so a shared value is never walked as a tree.
 
+mod groups;
 mod indexing;
-mod pairs;
 mod pieces;
 mod reductions;
 
@@ -70,8 +70,8 @@ pub struct Walk<'a> {
     pub finished_sum: Option<View>,
     /// If set, the packed copy of the right operand of the fusion's dot or convolution.
     pub packed_rhs: Option<View>,
-    /// Whether the product takes two steps of its sum at a time. See [`Walk::pairs`].
-    pub takes_pairs: bool,
+    /// How many steps of its sum the product takes at a time. See [`Walk::groups`].
+    pub group: usize,
     /// If set, the walk only collects the seams that it crosses, and its body must not be run.
     pub seams: Option<Vec<Seam>>,
 }
@@ -89,7 +89,7 @@ impl<'a> Walk<'a> {
             first_row: Index::default(),
             finished_sum: None,
             packed_rhs: None,
-            takes_pairs: false,
+            group: 1,
             seams: None,
         }
     }

@@ -122,8 +122,8 @@ impl Walk<'_> {
         let element = self.body[lhs].element;
         let initial = self.body.constant(&Literal::integer(element, 0));
         let so_far = self.body.add(body::Op::Accumulator(self.body.accumulators.len()), element);
-        if self.takes_pairs {
-            let next = self.body.add(body::Op::PairMma([lhs, rhs, so_far]), element);
+        if self.group > 1 {
+            let next = self.body.add(body::Op::GroupMma([lhs, rhs, so_far]), element);
             return self.carry(Accumulator { initial, next, unordered: None });
         }
         let next = self.body.add(body::Op::Mma([lhs, rhs, so_far]), element);
@@ -133,15 +133,15 @@ impl Walk<'_> {
 
     /// The two elements that a dot or a convolution multiplies at the walk's point.
     pub fn factors(&mut self, node: &Node) -> [OpId; 2] {
-        if self.takes_pairs {
-            return self.pairs(node).expect("the plan has found the pairs");
+        if self.group > 1 {
+            return self.groups(node).expect("the plan has found the groups");
         }
         let element: ElementType = self.graph.shape(node.results.get(0)).element().accumulator();
         self.stored_factors(node).map(|factor| self.body.convert(factor, element))
     }
 
     /// The same before they are converted.
-    pub(super) fn stored_factors(&mut self, node: &Node) -> [OpId; 2] {
+    pub fn stored_factors(&mut self, node: &Node) -> [OpId; 2] {
         let result = node.results.get(0);
         let position = self.body.unflatten(self.point.result.clone(), self.dims(result));
         let reduced = self.reduced_position(node);

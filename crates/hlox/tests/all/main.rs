@@ -2,7 +2,7 @@
 
 mod bounded;
 mod custom_calls;
+mod large;
 mod narrow_types;
-mod pairs;
 mod random;
 mod runs;

@@ -158,6 +158,7 @@ opcodes! {
     VDPBF16PS = op(PF3, M38, 0x52, Evex, Full);
 
     // Integers.
+    VPDPBUSD = op(P66, M38, 0x50, Evex, Full);
     VPADDD = op(P66, M0F, 0xFE, Both, Full);
     VPADDQ = op(P66, M0F, 0xD4, VexW0, Full).wide(true);
     VPSUBD = op(P66, M0F, 0xFA, Both, Full);
@@ -325,6 +326,7 @@ pub const TEST: IntOp = IntOp::new(&[0x85]);
 pub const IMUL: IntOp = IntOp::new(&[0x0F, 0xAF]);
 pub const LZCNT: IntOp = IntOp::new(&[0x0F, 0xBD]).prefixed(0xF3);
 pub const POPCNT: IntOp = IntOp::new(&[0x0F, 0xB8]).prefixed(0xF3);
+pub const PREFETCHT1: IntOp = IntOp::new(&[0x0F, 0x18]).extended(2);
 pub const NOT: IntOp = IntOp::new(&[0xF7]).extended(2);
 pub const NEG: IntOp = IntOp::new(&[0xF7]).extended(3);
 pub const MUL: IntOp = IntOp::new(&[0xF7]).extended(4);

@@ -1,0 +1,58 @@
+//! The sizes of a product's tiles and blocks.
+
+use crate::domain::Cover;
+
+/// The most rows in a tile. More would only grow the code.
+pub const MAX_TILE_ROWS: usize = 14;
+
+/// The rows of a tile with so many vectors side by side.
+pub fn tile_rows(registers: usize, rows: usize, vectors: usize) -> usize {
+    // Besides the sums, registers hold one row of the panel and one broadcast element.
+    even_width(rows, ((registers - vectors - 1) / vectors).min(MAX_TILE_ROWS))
+}
+
+/// The vectors of a panel that cover so many rows and vectors soonest. Of equals, the most.
+pub fn best_vectors(registers: usize, rows: usize, all_vectors: usize) -> usize {
+    let parts = |extent: usize, width: usize| [(extent / width, width), (1, extent % width)];
+    // A step waits for its multiplications, its loads, its panel's row, or the step before.
+    let step = |rows: usize, vectors: usize| match rows * vectors {
+        0 => 0,
+        sums => sums.max(rows + vectors + 2).max(5 * vectors).max(8),
+    };
+    let cost = |&most: &usize| -> usize {
+        let panel = |(count, vectors): (usize, usize)| -> usize {
+            let tiles = parts(rows, tile_rows(registers, rows, vectors.max(1)));
+            tiles.iter().map(|&(tiles, rows)| count * tiles * step(rows, vectors)).sum()
+        };
+        parts(all_vectors, even_width(all_vectors, most)).into_iter().map(panel).sum()
+    };
+    let widest = (registers / 8).max(1);
+    let usual = cost(&widest);
+    // Narrower panels read the left operand more often, so they must be clearly better.
+    (2..widest).rev().min_by_key(cost).filter(|best| 10 * cost(best) < 9 * usual).unwrap_or(widest)
+}
+
+/// The least width that covers an extent in as few parts as `most` does.
+pub fn even_width(extent: usize, most: usize) -> usize {
+    extent.div_ceil(extent.div_ceil(most.max(1)))
+}
+
+/// Covers a group of axes with blocks of at most `most` points, and returns how many they have.
+pub fn block_axes(
+    covers: &mut [Vec<Cover>],
+    axes: &[usize],
+    extent: impl Fn(usize) -> usize,
+    most: usize,
+) -> usize {
+    let mut points = 1;
+    for &axis in axes.iter().rev() {
+        let extent = extent(axis);
+        let width = even_width(extent, most / points);
+        covers[axis] = Cover::range(0, extent).in_blocks_of(width).collect();
+        points *= width;
+        if width < extent {
+            break;
+        }
+    }
+    points
+}
