@@ -67,9 +67,12 @@ def read_case(case: ElementTree.Element) -> tuple[str, Outcome]:
 
 def compare(folder: Path, name: str, workers: int) -> tuple[int, int]:
     """Prints the misses of one file. Gives how many cases pass, and how many only on XLA:CPU."""
-    ours = run(folder, "hlox", [f"tests/{name}_test.py"], workers)
+    file = f"tests/{name}_test.py"
+    ours = run(folder, "hlox", [file], workers)
     others = [case for case, outcome in ours.items() if outcome.kind != "passed"]
-    theirs = run(folder, "cpu", others, workers) if others else {}
+    # pytest cannot pick out a case that has a bracket in its name.
+    again = [file] if any("[" in case for case in others) else others
+    theirs = run(folder, "cpu", again, workers) if others else {}
     misses = [case for case in others if theirs.get(case) == Outcome("passed")]
     passed = len(ours) - len(others)
     print(f"{name}: {passed} pass, {len(misses)} only on XLA:CPU, of {len(ours)}", flush=True)

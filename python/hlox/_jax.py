@@ -1,10 +1,9 @@
 """Registers the plugin. No other module uses anything that is private to JAX."""
 
+import atexit
 import functools
 import importlib
-import logging
 import os
-import re
 import threading
 from typing import Any
 
@@ -12,13 +11,14 @@ import jax
 
 from hlox import _callbacks, _targets
 from hlox._interrupt import stop_runs_on_interrupt
-from hlox._library import library_path
+from hlox._library import library, library_path
 
 OLDEST = (0, 10, 2)
 SUPPORTED = "0.10.2 to 0.12.1"
 
 _HOOKS = {
     "jax._src.compiler": ("compile_or_get_cached",),
+    "jax._src.distributed": ("global_state",),
     "jax._src.xla_bridge": (
         "_backends",
         "backends_are_initialized",
@@ -57,16 +57,21 @@ def _register_once() -> None:
     stop_runs_on_interrupt()
     _take_custom_calls()
 
+    os.register_at_fork(after_in_child=_refuse_to_compile)
+
     @functools.cache
-    def client() -> Any:
-        _warn_of_missing_devices()
-        os.register_at_fork(after_in_child=_refuse_to_compile)
-        return bridge.make_pjrt_c_api_client("hlox")
+    def client(devices: int, _processes: object) -> Any:
+        made = bridge.make_pjrt_c_api_client("hlox", {"num_devices": devices} if devices > 0 else {})
+        # It must run before JAX's own handler, which waits for processes that may be waiting for us.
+        atexit.register(library().hlox_leave)
+        return made
 
     def factory() -> Any:
+        distributed: Any = importlib.import_module("jax._src.distributed")
+        made = client(jax.config.values["jax_num_cpu_devices"], distributed.global_state.client)
         # Callbacks and many libraries ask for the platform "cpu", whether or not the user named it.
-        bridge._backends["cpu"] = client()
-        return client()
+        bridge._backends["cpu"] = made
+        return made
 
     bridge.register_plugin("hlox", library_path=str(library_path()), factory=factory)
     # Registering again drops JAX's warning about unknown plugins. At XLA:CPU's priority, an
@@ -126,13 +131,3 @@ def _check_hooks() -> None:
                 getattr(importlib.import_module(module), name)
         except (ImportError, AttributeError) as error:
             raise RuntimeError(f"{problem}: {error}") from error
-
-
-def _warn_of_missing_devices() -> None:
-    flag = re.search(r"host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
-    wanted = max(jax.config.values.get("jax_num_cpu_devices", 1), int(flag[1]) if flag else 1)
-    if wanted > 1:
-        # Under `-W error`, a Python warning would keep the backend from starting.
-        logging.getLogger("hlox").warning(
-            "hlox has one device, not the %d that were asked for", wanted
-        )

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use hlox::internal::{self, Stage};
+use hlox_formats::Reading;
 
 use crate::console::{Result, print};
+use crate::devices::Devices;
 use crate::input::Input;
 use crate::settings::Settings;
 
@@ -16,6 +18,8 @@ pub struct Compile {
     /// Arguments whose shapes a module with unbounded shapes takes, as for `run`
     #[arg(long, value_name = "FILE")]
     inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    devices: Devices,
     /// The stage to print
     #[arg(long, value_name = "STAGE", default_value = "hlo")]
     emit: Emit,
@@ -35,7 +39,8 @@ enum Emit {
 
 impl Compile {
     pub fn execute(&self, settings: &Settings) -> Result<()> {
-        let module = Input::read(&self.module)?.parse(&self.inputs, false)?;
+        let reading = Reading { counts: self.devices.counts(&settings.options())?, ..Reading::default() };
+        let module = Input::read(&self.module)?.parse(&self.inputs, reading)?;
         let stage = match self.emit {
             Emit::Hlo => Stage::Hlo,
             Emit::Tile => Stage::Tile,

@@ -24,6 +24,12 @@ impl Failure {
         Self::Input(format!("error: {cause}"))
     }
 
+    /// Its first line.
+    pub fn cause(&self) -> &str {
+        let (Self::Input(message) | Self::Usage(message)) = self else { return "" };
+        message.trim_start_matches("error: ").lines().next().unwrap_or_default()
+    }
+
     /// Prints the failure, and gives the exit code for it.
     pub fn report(self) -> ExitCode {
         let (message, code) = match self {
@@ -31,8 +37,8 @@ impl Failure {
             Self::Input(message) => (message, 1),
             Self::Usage(cause) => (format!("error: {cause}"), 2),
         };
-        // If standard error is closed, the exit code is all that can be said.
-        writeln!(io::stderr(), "{message}").ok();
+        // One write keeps the lines of several processes apart.
+        io::stderr().write_all(format!("{message}\n").as_bytes()).ok();
         ExitCode::from(code)
     }
 }

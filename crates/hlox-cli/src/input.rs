@@ -28,9 +28,9 @@ impl Input {
     }
 
     /// Unbounded shapes follow from the files of arguments.
-    pub fn parse(self, inputs: &[PathBuf], removes_transfers: bool) -> Result<Module> {
+    pub fn parse(self, inputs: &[PathBuf], reading: Reading<'_>) -> Result<Module> {
         let describe = |count| arrays::describe(inputs, count);
         let arguments = (!inputs.is_empty()).then_some(&describe as _);
-        Ok(internal::decode_for(&self.name, self.bytes, Reading { arguments, removes_transfers })?)
+        Ok(internal::decode_for(&self.name, self.bytes, Reading { arguments, ..reading })?)
     }
 }

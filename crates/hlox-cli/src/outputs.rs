@@ -7,14 +7,16 @@ use hlox_formats::arrays::{Destination, Format, Role};
 use hlox_ir::Shape;
 
 use crate::console::{Failure, Result};
+use crate::devices::Local;
 use crate::report::Report;
 use crate::xla;
 
 #[derive(Default)]
 pub struct Outputs {
-    arrays: Option<(Destination, Format)>,
+    arrays: Option<(PathBuf, Format)>,
     literals: Option<PathBuf>,
     report: Option<Destination>,
+    process: usize,
 }
 
 impl Outputs {
@@ -23,11 +25,12 @@ impl Outputs {
         arrays: Option<&Path>,
         literals: Option<&Path>,
         report: Option<&Path>,
+        process: usize,
     ) -> Result<Self> {
-        let mut outputs = Self::default();
+        let mut outputs = Self { process, ..Self::default() };
         if let Some(path) = arrays.or(literals) {
             match Format::from_extension(path) {
-                Some(format) => outputs.arrays = Some((Destination::new(path)?, format)),
+                Some(format) => outputs.arrays = Destination::new(path).map(|_| Some((path.into(), format)))?,
                 None if arrays.is_some() => {
                     return Err(Failure::Usage(
                         "--outputs must end in .npz, .safetensors or .npy".into(),
@@ -35,7 +38,7 @@ impl Outputs {
                 }
                 None => {
                     outputs.literals =
-                        xla::literal_destination(path, 0).map(|_| Some(path.into()))?
+                        xla::literal_destination(path, [process, 0], 0).map(|_| Some(path.into()))?
                 }
             }
         }
@@ -48,13 +51,13 @@ impl Outputs {
         Ok(self.arrays.iter().try_for_each(|(_, format)| format.check(shapes))?)
     }
 
-    pub fn write_results(&self, results: &[Array]) -> Result<()> {
-        if let Some((destination, format)) = &self.arrays {
+    pub fn write_results(&self, device: Local, results: &[Array]) -> Result<()> {
+        if let Some((path, format)) = &self.arrays {
             let arrays: Vec<_> =
                 results.iter().map(|x| (internal::shape(x), x.as_bytes())).collect();
-            destination.write(|out| format.write(Role::Results, &arrays, out))?;
+            Destination::new(&device.file(path))?.write(|out| format.write(Role::Results, &arrays, out))?;
         }
-        self.literals.iter().try_for_each(|path| xla::write_literals(path, results))
+        self.literals.iter().try_for_each(|path| xla::write_literals(path, [self.process, device.number], results))
     }
 
     pub fn write_report(&self, report: &Report) -> Result<()> {

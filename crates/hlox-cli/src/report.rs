@@ -14,6 +14,7 @@ pub struct Report {
     pub isa: &'static str,
     pub threads: usize,
     pub jobs: usize,
+    pub devices: usize,
     pub temp_bytes: usize,
     pub kernels: Vec<Kernel>,
 }
@@ -50,7 +51,8 @@ impl fmt::Display for Report {
             write!(f, " (median of {}, best {})", runs.len(), time(runs[0]))?;
         }
         let plural = if self.threads == 1 { "" } else { "s" };
-        write!(f, " on {}, {} thread{plural}", self.isa, self.threads)
+        write!(f, " on {}, {} thread{plural}", self.isa, self.threads)?;
+        if self.devices > 1 { write!(f, ", {} devices", self.devices) } else { Ok(()) }
     }
 }
 

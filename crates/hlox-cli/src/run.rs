@@ -5,20 +5,19 @@ use std::time::Instant;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
+use hlox::internal::Team;
 use hlox::{Array, Executable, Module, Options, internal};
-use hlox_formats::Recorded;
-use hlox_formats::arrays::{self, Role};
+use hlox_formats::Reading;
+use hlox_formats::arrays::Role;
 use hlox_ir::{Literal, Shape};
-use hlox_runtime::ThreadPool;
-use hlox_watch::{Alarm, Operation};
 
+use crate::arguments::{Arguments, stored};
 use crate::console::{Failure, Result, print};
+use crate::devices::{Devices, Local, process_file};
 use crate::folder;
-use crate::generate::{Mode, generate};
 use crate::input::Input;
 use crate::outputs::Outputs;
 use crate::report::{Kernel, Report};
-use crate::settings::Settings;
 use crate::summary::summarise;
 use crate::verdict::Tolerances;
 use crate::xla::XlaFlags;
@@ -28,15 +27,8 @@ pub struct Run {
     /// HLO, StableHLO, a snapshot, or a folder of them; `-` is standard input
     #[arg(required = true, value_name = "MODULE")]
     modules: Vec<PathBuf>,
-    /// Arguments: a .npz or .safetensors file (arg0, arg1, ...), or a .npy file once per parameter
-    #[arg(long, value_name = "FILE")]
-    inputs: Vec<PathBuf>,
-    /// How to make arguments without --inputs [default: a snapshot's own, or else random]
-    #[arg(long, value_name = "MODE", conflicts_with = "inputs", alias = "hlo_argument_mode")]
-    arguments: Option<Mode>,
-    /// Seed of the random arguments
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    #[command(flatten)]
+    arguments: Arguments,
     /// Write the results to a .npz or .safetensors file (out0, out1, ...), or one to a .npy file
     #[arg(long, value_name = "FILE")]
     outputs: Option<PathBuf>,
@@ -59,14 +51,16 @@ pub struct Run {
     #[arg(long, env = "HLOX_PROFILE", value_parser = BoolishValueParser::new())]
     profile: bool,
     #[command(flatten)]
+    devices: Devices,
+    #[command(flatten)]
     xla: XlaFlags,
 }
 
 impl Run {
     /// Runs every module, also after one has failed.
-    pub fn execute(&self, settings: &Settings) -> Result<()> {
+    pub fn execute(&self, mut options: Options) -> Result<()> {
         let paths = folder::expand(&self.modules)?;
-        let (outputs, mut options) = (self.outputs(paths.len())?, settings.options());
+        let outputs = self.outputs(paths.len(), &options)?;
         if self.profile {
             internal::enable_profile(&mut options);
         }
@@ -87,7 +81,7 @@ impl Run {
         }
     }
 
-    fn outputs(&self, modules: usize) -> Result<Outputs> {
+    fn outputs(&self, modules: usize, options: &Options) -> Result<Outputs> {
         let usage = |cause: &str| Err(Failure::Usage(cause.into()));
         let writes_results = self.outputs.is_some() || self.xla.literals.is_some();
         if modules > 1 && (writes_results || self.report.is_some()) {
@@ -96,13 +90,16 @@ impl Run {
         if !self.xla.run && (writes_results || self.reference || !self.expect.is_empty()) {
             return usage("with --run=false, there are no results to write or to compare");
         }
-        Outputs::new(self.outputs.as_deref(), self.xla.literals.as_deref(), self.report.as_deref())
+        let report = self.report.as_ref().map(|path| process_file(path, options));
+        let process = internal::world(options).map_or(0, |world| world.process());
+        Outputs::new(self.outputs.as_deref(), self.xla.literals.as_deref(), report.as_deref(), process)
     }
 
     fn run_module(&self, path: &Path, options: &Options, outputs: &Outputs) -> Result<()> {
         let (isa, input) = (internal::isa(options)?.name(), Input::read(path)?);
-        let (mut module, parse_seconds) =
-            timed(|| input.parse(&self.inputs, self.xla.removes_transfers))?;
+        let (removes_transfers, counts) = (self.xla.removes_transfers, self.devices.counts(options)?);
+        let reading = Reading { removes_transfers, counts, arguments: None };
+        let (mut module, parse_seconds) = timed(|| input.parse(&self.arguments.inputs, reading))?;
         if let Some(trips) = self.xla.trips() {
             internal::fix_trips(&mut module, trips);
         }
@@ -115,6 +112,7 @@ impl Run {
             isa,
             threads: internal::threads(options),
             jobs,
+            devices: module.devices(),
             temp_bytes: internal::temp_bytes(&executable),
             kernels: internal::kernels(&executable).iter().map(Kernel::new).collect(),
         };
@@ -122,91 +120,77 @@ impl Run {
             return outputs.write_report(&report).and_then(|()| print(report));
         }
 
-        let (parameters, shapes) = internal::shapes(&module);
+        let team = self.devices.team(&module, options)?;
+        let (devices, (parameters, shapes)) = (Local::all(&team), internal::shapes(&module));
         let sizes = parameters.iter().chain(&shapes).map(Shape::bytes);
-        hlox_runtime::check_memory(sizes.fold(report.temp_bytes, usize::saturating_add))?;
-        let shapes: Vec<&Shape> = shapes.iter().collect();
-        outputs.check(&shapes)?;
-        let arguments = self.arguments(&module, &parameters, options)?;
-        let expected = self.expected(&module, &shapes)?;
+        let bytes = sizes.fold(report.temp_bytes, usize::saturating_add);
+        hlox_runtime::check_memory(bytes.saturating_mul(devices.len()))?;
+        outputs.check(&Vec::from_iter(&shapes))?;
+        let arguments = devices.iter().map(|&device| self.arguments.make(&module, options, device));
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let expected = self.expected(&module, &devices)?;
         let wants_reference =
             self.reference || expected.is_none() && self.tolerances.call_for_reference()?;
 
         let results;
-        (results, report.run_seconds) = self.repeat(&executable, &arguments)?;
-        outputs.write_results(&results)?;
+        (results, report.run_seconds) = self.repeat(&team, &executable, &arguments)?;
         outputs.write_report(&report)?;
-        for (number, result) in results.iter().enumerate() {
-            let summary = summarise(&internal::to_literal(result)?);
-            print(format_args!("{} = {summary}", Role::Results.name(number)))?;
-        }
+        devices.iter().zip(&results).try_for_each(|(&device, own)| show(device, own, outputs))?;
         print(report)?;
         internal::profile(&executable).map_or(Ok(()), print)?;
 
         if let Some(expected) = expected {
-            self.tolerances.compare(&results, &expected, "the stored ones")?;
+            self.tolerances.compare(&devices, &results, &expected, "the stored ones")?;
         }
         if wants_reference {
-            let reference = internal::interpret(&module, options, &arguments)?;
-            self.tolerances.compare(&results, &reference, "the interpreter's")?;
+            let reference = team.run(arguments, None, |device, own| {
+                internal::interpret_on(device, &module, options, &own)
+            })?;
+            self.tolerances.compare(&devices, &results, &reference, "the interpreter's")?;
         }
         Ok(())
     }
 
-    /// The run in a snapshot, unless other arguments are asked for.
-    fn replayed<'m>(&self, module: &'m Module) -> Option<&'m Recorded> {
-        internal::recorded(module).filter(|_| self.inputs.is_empty() && self.arguments.is_none())
-    }
-
-    fn arguments(
-        &self,
-        module: &Module,
-        parameters: &[Shape],
-        options: &Options,
-    ) -> Result<Vec<Array>> {
-        let (graph, mode) = (internal::graph(module), self.arguments.unwrap_or(Mode::Random));
-        let _inside =
-            tracing::info_span!("arguments", device = 0u64, program = graph.name).entered();
-        let _alarm = (mode != Mode::Uninitialized)
-            .then(|| Alarm::arm(Operation::Arguments, &graph.name, options.alarm_after));
-        if let Some(recorded) = self.replayed(module) {
-            return recorded.arguments.iter().map(|x| Ok(internal::from_literal(x)?)).collect();
-        }
-        if self.inputs.is_empty() {
-            let pool = ThreadPool::new(internal::threads(options));
-            let mut arrays = generate(graph, mode, self.seed, &pool)?;
-            // The rest are the sizes of bounded axes, which follow from the arrays.
-            arrays.truncate(parameters.len());
-            return Ok(arrays);
-        }
-        let shapes: Vec<&Shape> = parameters.iter().collect();
-        let literals = arrays::read(&self.inputs, Role::Arguments, &shapes)?.into_iter();
-        literals.zip(shapes).map(|(x, shape)| Ok(internal::to_argument(&x, shape)?)).collect()
-    }
-
-    fn expected(&self, module: &Module, shapes: &[&Shape]) -> Result<Option<Vec<Literal>>> {
+    fn expected(&self, module: &Module, devices: &[Local]) -> Result<Option<Vec<Vec<Literal>>>> {
         if !self.expect.is_empty() {
-            return Ok(Some(arrays::read(&self.expect, Role::Results, shapes)?));
+            let read = |&device: &Local| stored(&self.expect, Role::Results, module, device);
+            return devices.iter().map(read).collect::<Result<_>>().map(Some);
         }
-        let is_changed = self.xla.trips().is_some();
-        Ok(self.replayed(module).filter(|_| !is_changed).and_then(|run| run.results.clone()))
+        let replayed = self.arguments.replayed(module).filter(|_| self.xla.trips().is_none());
+        Ok(replayed.and_then(|run| Some(vec![run.results.clone()?])))
     }
 
-    /// The last results, and the time of each run with the allocation of its results.
+    /// The last results of each device, and the time of each run with the allocation of its results.
     fn repeat(
         &self,
+        team: &Team,
         executable: &Executable,
-        arguments: &[Array],
-    ) -> Result<(Vec<Array>, Vec<f64>)> {
+        arguments: &[Vec<Array>],
+    ) -> Result<(Vec<Vec<Array>>, Vec<f64>)> {
+        let run = || match arguments {
+            [only] if team.size() == 1 => executable.run(only).map(|results| vec![results]),
+            _ => team.run(arguments.to_vec(), None, |device, own| internal::execute(executable, own, device.into())),
+        };
         let (mut results, mut times) = (Vec::new(), Vec::new());
         for _ in 0..self.repeats {
             drop(results);
             let seconds;
-            (results, seconds) = timed(|| Ok(executable.run(arguments)?))?;
+            (results, seconds) = timed(|| Ok(run()?))?;
             times.push(seconds);
         }
         Ok((results, times))
     }
+}
+
+/// Writes a device's results, and prints a summary of each.
+fn show(device: Local, results: &[Array], outputs: &Outputs) -> Result<()> {
+    let _inside = tracing::info_span!("results", device = device.number).entered();
+    outputs.write_results(device, results)?;
+    for (number, result) in results.iter().enumerate() {
+        let summary = summarise(&internal::to_literal(result)?);
+        print(format_args!("{}{} = {summary}", device.prefix(), Role::Results.name(number)))?;
+    }
+    Ok(())
 }
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {

@@ -33,6 +33,10 @@ pub struct Settings {
     #[arg(long, global = true, env = "HLOX_ALARM_AFTER", value_name = "SECONDS|off")]
     #[arg(value_parser = |text: &str| parse_patience(text).map_err(expected))]
     alarm_after: Option<Duration>,
+    /// Time that a device waits for the others before the run fails [default: 300]
+    #[arg(long, global = true, env = "HLOX_COLLECTIVE_TIMEOUT", value_name = "SECONDS|off")]
+    #[arg(value_parser = |text: &str| parse_patience(text).map_err(expected))]
+    collective_timeout: Option<Duration>,
     /// Write a trace in Chrome's JSON format, which Perfetto opens
     #[arg(long, global = true, env = "HLOX_TRACE", value_name = "FILE")]
     pub trace: Option<PathBuf>,
@@ -89,6 +93,7 @@ impl Settings {
         }
         (defaults.jobs, defaults.memory_per_job) = (self.jobs, self.memory_per_job);
         (defaults.alarm_after, defaults.dump) = (self.alarm_after, self.dump.clone());
+        defaults.collective_timeout = self.collective_timeout;
         defaults.tuning = [Tuning::Off, Tuning::Short, Tuning::Long][usize::from(self.tune)];
         defaults.cache = cache_folder(self.cache.as_deref());
         defaults

@@ -5,6 +5,7 @@ use std::{fmt, fs, panic};
 
 use clap::Args;
 use hlox::{Module, Options, Subnormals, internal};
+use hlox_devices::Device;
 use hlox_ir::{DiagnosticKind, Op};
 
 use crate::console::{Failure, Result, print};
@@ -100,10 +101,12 @@ impl Test {
     }
 
     fn run(&self, test: &Module, options: &Options) -> std::result::Result<Outcome, hlox::Error> {
+        let arguments = vec![Vec::new(); test.devices()];
         if self.interpret {
-            internal::interpret(test, options, &[])?;
+            let interpret = |device: Device<'_>, own: Vec<_>| internal::interpret_on(device, test, options, &own);
+            internal::Team::here(test, options).run(arguments, None, interpret)?;
         } else {
-            internal::compile_unfolded(test, options)?.run(&[])?;
+            internal::compile_unfolded(test, options)?.run_on_devices(&arguments)?;
         }
         let graph = internal::graph(test);
         let has_only_tokens = graph.entry().nodes().is_empty();

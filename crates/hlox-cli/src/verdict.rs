@@ -7,6 +7,7 @@ use hlox_ir::Literal;
 use hlox_ir::compare::{Tolerance, within};
 
 use crate::console::{Failure, Result, print};
+use crate::devices::Local;
 
 #[derive(Args)]
 pub struct Tolerances {
@@ -41,7 +42,26 @@ impl Tolerances {
     }
 
     /// Says that the results agree with those of `authority`, or fails with each that does not.
-    pub fn compare(&self, results: &[Array], expected: &[Literal], authority: &str) -> Result<()> {
+    pub fn compare(
+        &self,
+        devices: &[Local],
+        results: &[Vec<Array>],
+        expected: &[Vec<Literal>],
+        authority: &str,
+    ) -> Result<()> {
+        let mut differences = String::new();
+        for ((&device, results), expected) in devices.iter().zip(results).zip(expected) {
+            differences += &self.differences(device, results, expected, authority)?;
+        }
+        if differences.is_empty() {
+            return print(format_args!("the results agree with {authority}"));
+        }
+        Err(Failure::new(format_args!("the results differ from {authority}{differences}")))
+    }
+
+    /// A line for each result of one device that is not as expected.
+    fn differences(&self, device: Local, results: &[Array], expected: &[Literal], authority: &str) -> Result<String> {
+        let _inside = tracing::info_span!("compare", device = device.number).entered();
         if results.len() != expected.len() {
             let (found, stored) = (results.len(), expected.len());
             return Err(Failure::new(format_args!(
@@ -56,15 +76,12 @@ impl Tolerances {
             let absolute = self.atol.or(self.abs_error_bound).unwrap_or(default.absolute);
             let actual = internal::to_literal(result)?;
             if let Err(mismatch) = within(Tolerance { relative, absolute }, &actual, expected) {
-                differences += &format!("\n  {}: {mismatch}", Role::Results.name(number));
+                differences += &format!("\n  {}{}: {mismatch}", device.prefix(), Role::Results.name(number));
                 if element.real().is_float() {
                     differences += &format!(" (rtol {relative:e}, atol {absolute:e})");
                 }
             }
         }
-        if differences.is_empty() {
-            return print(format_args!("the results agree with {authority}"));
-        }
-        Err(Failure::new(format_args!("the results differ from {authority}{differences}")))
+        Ok(differences)
     }
 }

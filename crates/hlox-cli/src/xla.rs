@@ -41,6 +41,9 @@ impl XlaFlags {
     }
 }
 
+/// The debug flags that stand for flags of ours.
+const ALIASES: [&str; 2] = ["--xla_dump_to", "--xla_force_host_platform_device_count"];
+
 /// Leaves out XLA's debug flags, with one warning for them all.
 pub fn without_debug_flags(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let (mut kept, mut ignored) = (Vec::<OsString>::new(), Vec::new());
@@ -49,7 +52,7 @@ pub fn without_debug_flags(words: impl Iterator<Item = OsString>) -> Vec<OsStrin
         let text = word.to_string_lossy();
         let name = text.split('=').next().unwrap_or_default();
         are_flags_over |= text == "--";
-        if name.starts_with("--xla_") && name != "--xla_dump_to" && !are_flags_over {
+        if name.starts_with("--xla_") && !ALIASES.contains(&name) && !are_flags_over {
             ignored.push(name.to_owned());
         } else {
             kept.push(word);
@@ -61,19 +64,19 @@ pub fn without_debug_flags(words: impl Iterator<Item = OsString>) -> Vec<OsStrin
     kept
 }
 
-/// Where XLA puts the text of a result: for `out.txt`, in `out.task_0.device_0.literal_N.txt`.
-pub fn literal_destination(path: &Path, number: usize) -> Result<Destination> {
+/// Where XLA puts the text of a result: for `out.txt`, in `out.task_T.device_D.literal_N.txt`.
+pub fn literal_destination(path: &Path, [process, device]: [usize; 2], number: usize) -> Result<Destination> {
     let extension = path.extension().unwrap_or("txt".as_ref()).display();
     Ok(Destination::new(
-        &path.with_extension(format!("task_0.device_0.literal_{number}.{extension}")),
+        &path.with_extension(format!("task_{process}.device_{device}.literal_{number}.{extension}")),
     )?)
 }
 
 /// Writes each result as XLA prints a literal: its shape, and then its elements.
-pub fn write_literals(path: &Path, results: &[Array]) -> Result<()> {
+pub fn write_literals(path: &Path, place: [usize; 2], results: &[Array]) -> Result<()> {
     for (number, result) in results.iter().enumerate() {
         let literal = internal::to_literal(result)?;
-        literal_destination(path, number)?
+        literal_destination(path, place, number)?
             .write(|out| writeln!(out, "{} {}", literal.shape(), literal.elements_as_text()))?;
     }
     Ok(())

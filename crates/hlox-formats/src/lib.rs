@@ -3,6 +3,7 @@
 pub mod arrays;
 mod bounded;
 mod compose;
+mod devices;
 pub mod hlo;
 mod proto;
 mod read;
@@ -11,6 +12,7 @@ mod signature;
 mod source;
 pub mod stablehlo;
 
+pub use devices::{Counts, Grid, Sharding};
 pub use proto::Recorded;
 pub use read::{Argument, Arguments, Reading, read_module, read_module_for};
 pub use render::{locate, render};

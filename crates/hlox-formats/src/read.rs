@@ -4,7 +4,7 @@ use hlox_ir::{Diagnostic, Dims, Module};
 
 use crate::hlo::cursor::Cursor;
 use crate::source::Content;
-use crate::{Signature, Source, hlo, stablehlo};
+use crate::{Counts, Signature, Source, hlo, stablehlo};
 
 /// What a program with unbounded shapes may need to know of an argument.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub struct Reading<'a> {
     pub arguments: Option<Arguments<'a>>,
     /// Whether HLO's transfers to the host do nothing, and those from it give zeros.
     pub removes_transfers: bool,
+    /// The numbers of replicas and partitions.
+    pub counts: Counts,
 }
 
 /// Reads HLO text, StableHLO text or StableHLO bytecode, whichever the source holds.
@@ -37,10 +39,9 @@ pub fn read_module_for(
     source: &Source,
     reading: Reading<'_>,
 ) -> Result<(Module, Signature), Diagnostic> {
-    let arguments = reading.arguments;
     let text = match source.content() {
         Content::Text(text) => text,
-        Content::Bytecode(file) => return stablehlo::read_bytecode(file, arguments),
+        Content::Bytecode(file) => return stablehlo::read_bytecode(file, reading),
     };
     // The two formats agree on comments and, closely enough, on words.
     let mut cursor = Cursor::new(text);
@@ -52,7 +53,7 @@ pub fn read_module_for(
         _ => ["func.", "builtin.", "sdy.", "stablehlo."].iter().any(|&name| word.starts_with(name)),
     };
     if is_mlir {
-        return stablehlo::read(text, arguments);
+        return stablehlo::read(text, reading);
     }
     match (word, cursor.peek()) {
         ("HloModule" | "ENTRY", _) | ("", Some(b'%') | None) => hlo::read(text, reading),
@@ -114,8 +115,8 @@ mod tests {
         let expected = Signature {
             parameters: vec![token.clone(), donated(Donation::ToResult(1)), donated(Donation::Any)],
             results: vec![token, Port::default()],
-            partitions: 2,
-            replicas: 1,
+            grid: crate::Grid { replicas: 1, partitions: 2 },
+            runs_once: false,
         };
         assert_eq!(signature(hlo), expected);
         assert_eq!(signature(mlir), expected);

@@ -2,6 +2,8 @@
 
 use hlox_ir::{Axes, Module, Shape};
 
+use crate::{Grid, Sharding};
+
 /// The entry's parameters and results, with tuples flattened.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -9,10 +11,10 @@ pub struct Signature {
     pub parameters: Vec<Port>,
     /// The results. Those that are not tokens are the IR's, in order.
     pub results: Vec<Port>,
-    /// Among how many devices the arrays are split.
-    pub partitions: usize,
-    /// How many copies of the program run together.
-    pub replicas: usize,
+    /// The devices that run the program together. Shapes are those on each of them.
+    pub grid: Grid,
+    /// Whether the first device does all the work, and the others only hand over their parts.
+    pub runs_once: bool,
 }
 
 impl Signature {
@@ -45,6 +47,8 @@ pub struct Port {
     pub layout: Option<String>,
     /// The axes whose sizes are only bounds. The IR has their real sizes after all its arrays.
     pub bounded: Axes,
+    /// How the whole array is spread, if the program says that devices hold only parts of it.
+    pub sharding: Option<Sharding>,
 }
 
 /// The use that a caller intends for a buffer that it gives up.

@@ -10,6 +10,7 @@ mod custom_call;
 mod diagnostic;
 mod element;
 mod elementwise;
+mod exchange;
 mod float;
 mod infer;
 mod literal;
@@ -27,6 +28,7 @@ pub use custom_call::{Alias, Config, ConfigValue, CustomCall, Layout, Slot, lapa
 pub use diagnostic::{Diagnostic, DiagnosticKind, Label, Span};
 pub use element::{ElementKind, ElementType};
 pub use elementwise::{BinaryOp, Comparison, Direction, UnaryOp};
+pub use exchange::{Exchange, Route};
 pub use float::{FloatFormat, Specials};
 pub use infer::infer;
 pub use literal::Literal;

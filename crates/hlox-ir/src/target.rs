@@ -31,7 +31,7 @@ impl Isa {
 /// The preferences of the device that a program is compiled for.
 ///
 /// The number of threads is not among them: results must not depend on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     /// The instruction set, which only the kernel IR and the code generators look at.
     pub isa: Isa,

@@ -2,21 +2,27 @@
 
 use std::sync::Arc;
 
-use crate::abi::{Address, NamedValue};
+use hlox_formats::Grid;
+
+use crate::abi::{Address, NamedValue, Room};
 use crate::device::{Device, Memory};
 use crate::error::{Error, Result};
-use crate::settings;
+use crate::options::Placement;
+use crate::{processes, settings};
 
 /// `PJRT_Client`.
 pub(crate) struct Client {
     pub options: hlox::Options,
     version: String,
+    process: usize,
+    /// Those of all processes, by id.
     devices: Vec<&'static Device>,
+    local: Vec<&'static Device>,
     memories: Vec<&'static Memory>,
 }
 
 impl Client {
-    /// The addresses are those of a store that processes would share.
+    /// The addresses are those of a store that processes share. They meet through MPI instead.
     pub fn create(
         create_options: &[NamedValue],
         _get: Address,
@@ -24,17 +30,20 @@ impl Client {
         _put: Address,
         _put_data: Address,
     ) -> Result<Arc<Self>> {
-        let processes = create_options.iter().find_map(|option| option.integer("num_nodes"));
-        if let Some(count @ 2..) = processes {
-            let message = format!("hlox runs in one process, but was asked to join {count}");
-            return Err(Error::unimplemented(message));
-        }
-        let options = settings::from_environment()?;
+        let option = |name| create_options.iter().find_map(|option| option.integer(name));
+        let mut options = settings::from_environment()?;
+        let own = settings::devices(option("num_devices"))?;
+        let (process, counts) = match option("num_nodes") {
+            Some(count @ 2..) => processes::join(&mut options, option("node_id").unwrap_or(0), count, own)?,
+            _ => (0, vec![own]),
+        };
+        settings::start_tracing(&options)?;
         let isa = hlox::internal::isa(&options)?;
         let version = format!("hlox {} ({})", env!("CARGO_PKG_VERSION"), isa.name());
-        let devices = Device::first(1);
-        let memories = devices.iter().flat_map(|device| device.memories()).copied().collect();
-        Ok(Arc::new(Self { options, version, devices, memories }))
+        let devices = Device::all(&counts, process);
+        let local: Vec<_> = devices.iter().copied().filter(|d| d.is_addressable()).collect();
+        let memories = local.iter().flat_map(|device| device.memories()).copied().collect();
+        Ok(Arc::new(Self { options, version, process, devices, local, memories }))
     }
 
     /// Only under this name does JAX offer callbacks, donation, DLPack and all of linear algebra.
@@ -47,47 +56,60 @@ impl Client {
     }
 
     pub fn process_index(&self) -> i32 {
-        0
+        self.process as i32
     }
 
-    /// News of other processes, of which there are none.
+    /// News of other processes, which hlox gets through MPI.
     pub fn update_processes(&self) {}
 
     pub fn devices(&self) -> &[&'static Device] {
         &self.devices
     }
 
+    pub fn local_devices(&self) -> &[&'static Device] {
+        &self.local
+    }
+
     pub fn device(&self, id: i32) -> Result<&'static Device> {
-        let found = self.devices.iter().copied().find(|device| device.id() == id);
-        found.ok_or_else(|| Error::invalid(format!("hlox has no device {id}")))
+        find(&self.devices, id.into())
+    }
+
+    pub fn local_device(&self, ordinal: i32) -> Result<&'static Device> {
+        find(&self.local, ordinal.into())
     }
 
     pub fn memories(&self) -> &[&'static Memory] {
         &self.memories
     }
 
-    /// The device for a program of so many replicas and partitions.
-    pub fn assign(&self, replicas: u64, partitions: u64) -> Result<&'static Device> {
-        if (replicas, partitions) == (1, 1) {
-            return Ok(self.devices[0]);
+    /// The devices for a program, by their numbers in its grid.
+    pub fn assign(&self, Placement { grid, ids, ordinal }: &Placement) -> Result<Vec<&'static Device>> {
+        let Some(ids) = ids else {
+            return if *grid == Grid::ONE { Ok(vec![find(&self.local, *ordinal as i64)?]) } else { self.first(*grid) };
+        };
+        if std::collections::BTreeSet::from_iter(ids).len() < ids.len() {
+            return Err(Error::invalid("the device assignment names a device twice"));
         }
-        Err(Error::unimplemented(format!(
-            "hlox has one device, but the program has {replicas} replicas of {partitions} partitions"
-        )))
+        ids.iter().map(|&id| find(&self.devices, id)).collect()
     }
 
-    pub fn default_assignment(
-        &self,
-        replicas: u32,
-        partitions: u32,
-        room: usize,
-        first_id: &mut i32,
-    ) -> Result<()> {
-        let device = self.assign(replicas.into(), partitions.into())?;
-        if room == 0 {
-            return Err(Error::invalid("there is no room for the assignment"));
-        }
-        *first_id = device.id();
-        Ok(())
+    fn first(&self, Grid { replicas, partitions }: Grid) -> Result<Vec<&'static Device>> {
+        self.devices.get(..replicas.saturating_mul(partitions)).map(Vec::from).ok_or_else(|| {
+            let count = self.devices.len();
+            Error::invalid(format!(
+                "hlox has {count} devices, but the program has {replicas} replicas of {partitions} partitions"
+            ))
+        })
     }
+
+    pub fn default_assignment(&self, replicas: u32, partitions: u32, room: Room<i32>) -> Result<()> {
+        let grid = Grid { replicas: replicas as usize, partitions: partitions as usize };
+        let devices = self.assign(&Placement { grid, ids: None, ordinal: 0 })?;
+        room.fill(&Vec::from_iter(devices.iter().map(|device| device.id())))
+    }
+}
+
+fn find(devices: &[&'static Device], number: i64) -> Result<&'static Device> {
+    let found = usize::try_from(number).ok().and_then(|number| devices.get(number));
+    found.copied().ok_or_else(|| Error::invalid(format!("hlox has no device {number}")))
 }

@@ -1,5 +1,6 @@
 //! Devices and their memories. They last as long as the process, since buffers may outlive clients.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
 use crate::abi::{Address, Counted, NamedValue};
@@ -8,11 +9,22 @@ use crate::lock;
 
 /// `PJRT_Device`, which is also its own `PJRT_DeviceDescription`.
 pub(crate) struct Device {
-    id: i32,
+    pub place: Place,
     name: String,
     long_name: String,
     /// One of each kind, in their order. They point back here, so they are set afterwards.
     memories: OnceLock<[&'static Memory; 3]>,
+}
+
+/// Where a device is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    /// Its number among the devices of all processes.
+    pub id: usize,
+    pub process: usize,
+    /// Its number among those of its own.
+    pub ordinal: usize,
+    is_here: bool,
 }
 
 /// The memories of XLA's CPU device. Here too they are all the same but for their names.
@@ -34,18 +46,22 @@ pub(crate) struct Memory {
 }
 
 impl Device {
-    /// The first `count` devices.
-    pub fn first(count: usize) -> Vec<&'static Self> {
-        static DEVICES: Mutex<Vec<&Device>> = Mutex::new(Vec::new());
-        let mut devices = lock(&DEVICES);
-        let missing = devices.len()..count;
-        devices.extend(missing.map(|id| Self::new(id as i32)));
-        devices[..count].to_vec()
+    /// The devices of processes that have so many each, as one of them sees them.
+    pub fn all(counts: &[usize], here: usize) -> Vec<&'static Self> {
+        static KNOWN: Mutex<BTreeMap<Place, &Device>> = Mutex::new(BTreeMap::new());
+        let mut known = lock(&KNOWN);
+        let each = counts.iter().enumerate().flat_map(|(p, &count)| (0..count).map(move |o| (p, o)));
+        let device = |(id, (process, ordinal))| {
+            let place = Place { id, process, ordinal, is_here: process == here };
+            *known.entry(place).or_insert_with(|| Self::new(place))
+        };
+        each.enumerate().map(device).collect()
     }
 
-    fn new(id: i32) -> &'static Self {
+    fn new(place: Place) -> &'static Self {
+        let id = place.id;
         let (name, long_name) = (format!("cpu:{id}"), format!("HloxDevice(id={id})"));
-        let device = &*Box::leak(Box::new(Self { id, name, long_name, memories: OnceLock::new() }));
+        let device = &*Box::leak(Box::new(Self { place, name, long_name, memories: OnceLock::new() }));
         let memory = |kind: MemoryKind| {
             let name = format!("HloxMemory(device={id}, kind={})", kind.name());
             &*Box::leak(Box::new(Memory { vtable: Address::NULL, device, kind, name }))
@@ -59,15 +75,19 @@ impl Device {
     }
 
     pub fn id(&self) -> i32 {
-        self.id
+        self.place.id as i32
+    }
+
+    pub fn ordinal(&self) -> i32 {
+        self.place.ordinal as i32
     }
 
     pub fn process_index(&self) -> i32 {
-        0
+        self.place.process as i32
     }
 
     pub fn is_addressable(&self) -> bool {
-        true
+        self.place.is_here
     }
 
     /// JAX keeps arrays of strings only on devices of this kind.
@@ -121,12 +141,15 @@ impl Memory {
     /// The place for a new buffer. Old clients name only a device, and new ones only a memory.
     pub fn choose(device: Option<&Device>, memory: Option<&Self>) -> Result<&'static Self> {
         let named = memory.map(|memory| memory.device.memory(memory.kind));
-        (named.or(device.map(Device::default_memory)))
-            .ok_or_else(|| Error::null("both the device and the memory"))
+        match named.or(device.map(Device::default_memory)) {
+            Some(memory) if memory.device.is_addressable() => Ok(memory),
+            Some(memory) => Err(Error::invalid(format!("{} is in another process", memory.device.name))),
+            None => Err(Error::null("both the device and the memory")),
+        }
     }
 
     pub fn id(&self) -> i32 {
-        self.device.id * MemoryKind::ALL.len() as i32 + self.kind_id()
+        self.device.id() * MemoryKind::ALL.len() as i32 + self.kind_id()
     }
 
     pub fn kind_name(&self) -> &str {

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use hlox::internal;
+use hlox::internal::{self, Team};
+use hlox_devices::Seat;
+use hlox_formats::Grid;
 
 use crate::abi::{Address, Counted, NamedValue, Program, Start, Value};
 use crate::error::Result;
@@ -16,6 +18,8 @@ pub(crate) struct Executable {
     pub parameters: Ports,
     pub results: Ports,
     pub has_loops: bool,
+    pub grid: Grid,
+    pub team: Team,
     name: String,
     stored: Stored,
     options: hlox::Options,
@@ -32,9 +36,9 @@ impl Drop for Executable {
 }
 
 impl Executable {
-    pub fn compile(stored: Stored, options: &hlox::Options) -> Result<Self> {
+    pub fn compile(stored: Stored, options: &hlox::Options, grid: Grid, seats: Vec<Seat>) -> Result<Self> {
         hlox_runtime::check_process()?;
-        let module = stored.module()?;
+        let module = stored.module(grid)?;
         let (graph, signature) = (internal::graph(&module), internal::signature(&module));
         let arrays = signature.parameters.iter().filter(|port| !port.is_token);
         let donated: Vec<_> =
@@ -45,6 +49,8 @@ impl Executable {
             results: Ports::new(&signature.results, results.iter())?,
             compiled: internal::compile_donating(&module, options, &donated)?,
             has_loops: internal::has_loops(&module),
+            grid,
+            team: Team::new(&module, options, seats),
             name: graph.name.clone(),
             stored,
             options: options.clone(),
@@ -57,16 +63,19 @@ impl Executable {
     }
 
     pub fn num_replicas(&self) -> usize {
-        1
+        self.grid.replicas
     }
 
     pub fn num_partitions(&self) -> usize {
-        1
+        self.grid.partitions
     }
 
-    /// A count and two lists, which are null because nothing is sharded on one device.
-    pub fn shardings(&self) -> (usize, (Address, Address)) {
-        (0, (Address::NULL, Address::NULL))
+    pub fn parameter_shardings(&self) -> (usize, (Address, Address)) {
+        self.parameters.shardings(self.grid.partitions)
+    }
+
+    pub fn output_shardings(&self) -> (usize, (Address, Address)) {
+        self.results.shardings(self.grid.partitions)
     }
 
     pub fn num_outputs(&self) -> usize {
@@ -117,7 +126,7 @@ impl Executable {
     /// Few clients ask, so the program is read again rather than kept.
     pub fn costs(&self) -> Result<Counted<'_, NamedValue>> {
         let costs = self.costs.get_or_init(|| {
-            let work = internal::work(&self.stored.module()?, &self.options)?;
+            let work = internal::work(&self.stored.module(self.grid)?, &self.options)?;
             let costs = [("flops", work.flops), ("bytes accessed", work.bytes)];
             Ok(costs.map(|(name, cost)| NamedValue::new(name, Value::Float(cost as f32))))
         });

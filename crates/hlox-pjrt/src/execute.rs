@@ -1,7 +1,9 @@
-//! Runs a program on the caller's thread. No lock is held meanwhile, so callbacks may come back in.
+//! Runs a program. The first device has the caller's thread. No lock is held meanwhile, so
+//! callbacks may come back in.
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hlox::Array;
@@ -10,59 +12,130 @@ use smallvec::SmallVec;
 
 use crate::abi::{ExecuteOptions, Launch};
 use crate::buffer::Buffer;
+use crate::context::ExecuteContext;
+use crate::device::Device;
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
+use crate::executable::Executable;
 use crate::ffi::RunData;
 use crate::interrupt;
 use crate::load::Loaded;
 use crate::ports::Port;
 
-pub(crate) fn execute(loaded: &Loaded, options: &ExecuteOptions, launch: Launch) -> Result<()> {
+/// The arrays of each device.
+type Lists = SmallVec<[Vec<Array>; 1]>;
+
+/// A program for one device runs on `chosen`, if that is given.
+pub(crate) fn execute(
+    loaded: &Loaded,
+    options: &ExecuteOptions,
+    launch: Launch,
+    chosen: Option<&'static Device>,
+) -> Result<()> {
     hlox_runtime::check_process()?;
     if loaded.is_deleted() {
         return Err(Error::invalid("the executable has been deleted"));
     }
-    if launch.num_devices() != 1 {
-        let message = format!("got arguments for {} devices, not for 1", launch.num_devices());
-        return Err(Error::invalid(message));
-    }
     let executable = &loaded.executable;
-    let (kept, context) = options.contents()?;
-    let arguments = take_arguments(&executable.parameters.list, launch.arguments(0)?, kept)?;
-    let cancel = if executable.has_loops { interrupt::watch() } else { None };
-    let data = RunData::new(context);
-    let run = Run { cancel, user_data: Some(&data) };
-
-    let mut outcome = match internal::execute(&executable.compiled, arguments, run) {
-        Ok(arrays) => Ok(arrays.into_iter()),
-        // The call succeeds and its results fail. Python then raises KeyboardInterrupt at once,
-        // where an exception of ours would get past the user's `except` first.
-        Err(_) if data.is_interrupted() || cancel.is_some_and(|flag| flag.load(Relaxed)) => {
-            interrupt::repeat();
-            Err(Error::new(Code::Cancelled, "the run was interrupted"))
-        }
-        Err(error) => return Err(error.into()),
+    let devices = match &chosen {
+        None => loaded.devices(),
+        Some(device) if executable.grid.devices() == 1 => std::slice::from_ref(device),
+        Some(_) => return Err(Error::unimplemented("the devices of a program must be launched together")),
     };
-    let mut results = SmallVec::<[_; 8]>::new();
-    for port in &executable.results.list {
+    let (found, needed) = (launch.num_devices(), devices.len());
+    if found != needed {
+        return Err(Error::invalid(format!("got arguments for {found} devices, not for {needed}")));
+    }
+    let (kept, context) = options.contents()?;
+    let buffers = (0..needed).map(|device| launch.arguments(device)).collect::<Result<SmallVec<[_; 1]>>>()?;
+    let arguments = take_arguments(&executable.parameters.list, &buffers, kept)?;
+    let outcome = run(executable, devices, arguments, context)?;
+    let mut lists = outcome.into_iter().flatten();
+    for (number, device) in devices.iter().enumerate() {
+        let arrays = lists.next();
+        let event = Event::ready(if arrays.is_some() { Ok(()) } else { Err(interrupted()) });
+        launch.finish(number, results(executable, device, arrays)?.into_iter(), || event)?;
+    }
+    Ok(())
+}
+
+/// `None` if the run was interrupted. The call then succeeds and its results fail: Python raises
+/// KeyboardInterrupt at once, where an exception of ours would get past the user's `except` first.
+fn run(
+    executable: &Executable,
+    devices: &[&Device],
+    mut arguments: Lists,
+    context: Option<&ExecuteContext>,
+) -> Result<Option<Lists>> {
+    let is_alone = executable.grid.devices() == 1 && !devices.is_empty();
+    let cancel = if executable.has_loops || !is_alone { interrupt::watch() } else { None };
+    let (id, was_interrupted) = (RunData::new_id(), AtomicBool::new(false));
+    let on_device = |run: Run, arrays| {
+        let data = RunData::new(context, id, devices[run.device.seat.place].ordinal());
+        let outcome = internal::execute(&executable.compiled, arrays, Run { user_data: Some(&data), ..run });
+        if data.is_interrupted() {
+            was_interrupted.store(true, Relaxed);
+        }
+        outcome
+    };
+    let outcome = if is_alone {
+        let device = hlox_devices::Device::alone(devices[0].place.id);
+        on_device(Run { cancel, ..device.into() }, arguments.remove(0)).map(|own| [own].into())
+    } else {
+        let work = |device: hlox_devices::Device<'_>, own| on_device(device.into(), own);
+        executable.team.run(arguments.into_vec(), cancel, work).map(Lists::from_vec)
+    };
+    match outcome {
+        Err(_) if was_interrupted.load(Relaxed) || cancel.is_some_and(|flag| flag.load(Relaxed)) => {
+            interrupt::repeat();
+            Ok(None)
+        }
+        outcome => Ok(Some(outcome?)),
+    }
+}
+
+fn interrupted() -> Error {
+    Error::new(Code::Cancelled, "the run was interrupted")
+}
+
+/// A device's buffers, which hold errors if there are no arrays.
+fn results(
+    executable: &Executable,
+    device: &Device,
+    arrays: Option<Vec<Array>>,
+) -> Result<SmallVec<[Arc<Buffer>; 8]>> {
+    let mut arrays = arrays.map(Vec::into_iter);
+    let buffer = |port: &Port| {
         let mut kind = Arc::clone(&port.kind);
-        let contents = match &mut outcome {
-            Ok(_) if port.is_token => Ok(Array::from_slice::<bool>(&[0], &[])?),
-            Ok(arrays) => {
+        let contents = match &mut arrays {
+            Some(_) if port.is_token => Ok(Array::from_slice::<bool>(&[0], &[])?),
+            Some(arrays) => {
                 let array = arrays.next().expect("an array for each result");
                 kind = kind.of(&array);
                 Ok(kind.lay_out(array)?)
             }
-            Err(error) => Err(error.clone()),
+            None => Err(interrupted()),
         };
-        let memory = loaded.device.memory(port.memory);
-        results.push(Buffer::new(kind, memory, contents));
-    }
-    launch.finish(0, results.into_iter(), || Event::ready(outcome.map(drop)))
+        Ok(Buffer::new(kind, device.memory(port.memory), contents))
+    };
+    executable.results.list.iter().map(buffer).collect()
 }
 
 /// The arrays for a run. Donated buffers give theirs up, but only once all are known to be good.
-fn take_arguments(ports: &[Port], buffers: &[Option<&Buffer>], kept: &[i64]) -> Result<Vec<Array>> {
+fn take_arguments(ports: &[Port], lists: &[&[Option<&Buffer>]], kept: &[i64]) -> Result<Lists> {
+    let mut donated = SmallVec::new();
+    let arrays = lists.iter().map(|buffers| arguments(ports, buffers, kept, &mut donated)).collect::<Result<_>>()?;
+    donated.into_iter().for_each(Buffer::delete);
+    Ok(arrays)
+}
+
+/// The arrays of one device. Its buffers that are to be given up are added to `all_donated`.
+fn arguments<'a>(
+    ports: &[Port],
+    buffers: &[Option<&'a Buffer>],
+    kept: &[i64],
+    all_donated: &mut SmallVec<[&'a Buffer; 8]>,
+) -> Result<Vec<Array>> {
     let (expected, found) = (ports.len(), buffers.len());
     if expected != found {
         let message = format!("the program has {expected} parameters, but got {found} arguments");
@@ -87,7 +160,7 @@ fn take_arguments(ports: &[Port], buffers: &[Option<&Buffer>], kept: &[i64]) -> 
     }
     if !donated.is_empty() {
         check_donated_once(buffers, &donated)?;
-        donated.into_iter().for_each(Buffer::delete);
+        all_donated.extend(donated);
     }
     Ok(arrays)
 }
@@ -109,8 +182,6 @@ fn check_donated_once(buffers: &[Option<&Buffer>], donated: &[&Buffer]) -> Resul
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::Device;
-    use crate::executable::Executable;
     use crate::stored::Stored;
 
     /// `x * factor + [0, 1, 2]` with `x` donated, as the first release stored it. Every later
@@ -120,14 +191,14 @@ mod tests {
     /// Returns `x` after a run.
     fn run_sample(kept: &[i64]) -> Arc<Buffer> {
         let stored = Stored::decode(VERSION_1).unwrap();
-        let executable = Executable::compile(stored, &hlox::Options::default()).unwrap();
+        let executable = Executable::compile(stored, &hlox::Options::default(), hlox_formats::Grid::ONE, vec![Default::default()]).unwrap();
         let ports = &executable.parameters.list;
         let buffer = |port: &Port, elements: &[f32]| {
             let array = Array::from_slice(port.kind.shape.dims(), elements).unwrap();
-            Buffer::new(Arc::clone(&port.kind), Device::first(1)[0].default_memory(), Ok(array))
+            Buffer::new(Arc::clone(&port.kind), Device::all(&[1], 0)[0].default_memory(), Ok(array))
         };
         let (x, factor) = (buffer(&ports[0], &[1.0, 2.0, 3.0]), buffer(&ports[1], &[10.0]));
-        let arguments = take_arguments(ports, &[Some(&x), Some(&factor)], kept).unwrap();
+        let arguments = take_arguments(ports, &[&[Some(&x), Some(&factor)]], kept).unwrap().remove(0);
         let results = internal::execute(&executable.compiled, arguments, Run::default()).unwrap();
         assert_eq!(results[0].as_slice::<f32>().unwrap(), [10.0, 21.0, 32.0]);
         x

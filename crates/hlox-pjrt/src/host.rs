@@ -43,7 +43,7 @@ pub(crate) fn buffer_from_host(
         count => return Err(Error::invalid(format!("got {count} strides for {}", dense.shape))),
     };
     let kind = dense.with_layout(layout)?;
-    let _inside = trace_transfer(Direction::ToDevice, &kind.shape);
+    let _inside = trace_transfer(Direction::ToDevice, Some(memory.device.place.id), &kind.shape);
     // SAFETY: the API's contract: the caller has such an array there, until the event.
     let elements = unsafe { elements(data, &kind, strides) }?;
     // XLA:CPU borrows only at this alignment. Code that later changes its NumPy array relies on it.
@@ -100,7 +100,7 @@ pub(crate) fn buffer_to_host(
         let message = format!("{} takes {needed} bytes, but got room for {room}", kind.shape);
         return Err(Error::invalid(message));
     }
-    let _inside = trace_transfer(Direction::ToHost, &kind.shape);
+    let _inside = trace_transfer(Direction::ToHost, Some(buffer.device().place.id), &kind.shape);
     let wanted = ArrayType::new(kind.shape.clone(), kind.layout.clone()).with_layout(layout)?;
     // SAFETY: the API's contract: the caller has that much room there.
     let target = unsafe { slice::from_raw_parts_mut(target.pointer(), needed) };

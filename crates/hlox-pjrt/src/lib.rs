@@ -25,6 +25,8 @@ mod load;
 mod options;
 mod plugin;
 mod ports;
+#[expect(unsafe_code, reason = "exports a function")]
+mod processes;
 mod proto;
 mod settings;
 mod stored;

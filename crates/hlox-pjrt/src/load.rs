@@ -1,20 +1,26 @@
-//! Compiles programs, and gives them their device.
+//! Compiles programs, and gives them their devices.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use hlox_devices::Seat;
 
 use crate::abi::{Out, Program};
 use crate::client::Client;
 use crate::device::Device;
 use crate::error::Result;
 use crate::executable::Executable;
-use crate::options::{self, CompileOptions};
+use crate::options::{self, Placement};
 use crate::stored::Stored;
 
 /// `PJRT_LoadedExecutable`.
 pub(crate) struct Loaded {
     pub executable: Arc<Executable>,
-    pub device: &'static Device,
+    /// The ids of all its devices, by their numbers in its grid.
+    ids: Vec<i64>,
+    /// Those in this process, and the replica and the partition of each.
+    local: Vec<&'static Device>,
+    logical_ids: Vec<[i32; 2]>,
     is_deleted: AtomicBool,
 }
 
@@ -39,10 +45,19 @@ pub(crate) fn deserialize(
 
 impl Loaded {
     fn new(client: &Client, stored: Stored) -> Result<Arc<Self>> {
-        let CompileOptions { replicas, partitions } = CompileOptions::decode(&stored.options)?;
-        let device = client.assign(replicas, partitions)?;
-        let executable = Arc::new(Executable::compile(stored, &client.options)?);
-        Ok(Arc::new(Self { executable, device, is_deleted: AtomicBool::new(false) }))
+        let placement = Placement::decode(&stored.options)?;
+        let (grid, devices) = (placement.grid, client.assign(&placement)?);
+        let seats = Seat::all(devices.iter().map(|device| (device.place.id, device.place.process)));
+        let executable = Arc::new(Executable::compile(stored, &client.options, grid, seats)?);
+        let numbers = || executable.team.local().map(|(number, _)| number);
+        let logical_id = |number| [number / grid.partitions, number % grid.partitions].map(|id| id as i32);
+        Ok(Arc::new(Self {
+            ids: devices.iter().map(|device| device.id().into()).collect(),
+            local: numbers().map(|number| devices[number]).collect(),
+            logical_ids: numbers().map(logical_id).collect(),
+            executable,
+            is_deleted: AtomicBool::new(false),
+        }))
     }
 
     pub fn executable(&self) -> Arc<Executable> {
@@ -50,16 +65,15 @@ impl Loaded {
     }
 
     pub fn devices(&self) -> &[&'static Device] {
-        std::slice::from_ref(&self.device)
+        &self.local
     }
 
-    /// The replica and the partition of each device.
     pub fn logical_ids(&self) -> &[[i32; 2]] {
-        &[[0, 0]]
+        &self.logical_ids
     }
 
     pub fn assignment(&self) -> Vec<u8> {
-        options::assignment(self.device.id())
+        options::assignment(self.executable.grid, &self.ids)
     }
 
     /// Refuses further runs. The code is freed with the last handle, as a run may be under way.

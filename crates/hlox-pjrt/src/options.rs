@@ -1,47 +1,115 @@
-//! The little that hlox reads of a `CompileOptionsProto`, and writes of a `DeviceAssignmentProto`.
+//! The little that hlox reads of a `CompileOptionsProto`, and what it writes about devices.
+
+use hlox_formats::{Grid, Sharding};
+use prost::Message;
 
 use crate::error::{Error, Result};
-use crate::proto::{Field, Message, visit};
 
-/// How many copies of a program run.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct CompileOptions {
-    pub replicas: u64,
-    pub partitions: u64,
+#[derive(Message)]
+struct CompileOptions {
+    #[prost(message, tag = "3")]
+    build: Option<BuildOptions>,
 }
 
-const BUILD_OPTIONS: u64 = 3;
-const NUM_REPLICAS: u64 = 4;
-const NUM_PARTITIONS: u64 = 5;
+/// `ExecutableBuildOptionsProto`
+#[derive(Message)]
+struct BuildOptions {
+    #[prost(int64, tag = "1")]
+    device_ordinal: i64,
+    #[prost(int64, tag = "4")]
+    replicas: i64,
+    #[prost(int64, tag = "5")]
+    partitions: i64,
+    #[prost(message, tag = "9")]
+    assignment: Option<Assignment>,
+}
 
-impl CompileOptions {
-    /// Whatever is left out is 1, so no bytes at all are good options.
+/// `DeviceAssignmentProto`
+#[derive(Message)]
+struct Assignment {
+    #[prost(int64, tag = "1")]
+    replicas: i64,
+    #[prost(int64, tag = "2")]
+    partitions: i64,
+    #[prost(message, repeated, tag = "3")]
+    by_partition: Vec<Replicas>,
+}
+
+#[derive(Message)]
+struct Replicas {
+    #[prost(int64, repeated, tag = "1")]
+    ids: Vec<i64>,
+}
+
+#[derive(Message)]
+struct OpSharding {
+    #[prost(int64, tag = "1")]
+    kind: i64,
+    #[prost(int64, repeated, tag = "3")]
+    tiles: Vec<i64>,
+    #[prost(int64, repeated, tag = "4")]
+    devices: Vec<i64>,
+    #[prost(bool, tag = "6")]
+    is_last_replicated: bool,
+    #[prost(int64, repeated, tag = "8")]
+    last_kinds: Vec<i64>,
+}
+
+/// The devices that a client asks for.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Placement {
+    pub grid: Grid,
+    /// The id of each device, by its number in the grid, unless the client leaves them to hlox.
+    pub ids: Option<Vec<i64>>,
+    /// Which of this process's devices then runs a program for one.
+    pub ordinal: usize,
+}
+
+impl Placement {
+    /// A count that is left out is 1, so no bytes at all are good options.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let mut options = Self { replicas: 1, partitions: 1 };
-        let decoded = visit(bytes, &mut |number, field| match (number, field) {
-            (BUILD_OPTIONS, Field::Bytes(bytes)) => visit(bytes, &mut |number, field| {
-                match (number, field) {
-                    (NUM_REPLICAS, Field::Varint(count @ 1..)) => options.replicas = count,
-                    (NUM_PARTITIONS, Field::Varint(count @ 1..)) => options.partitions = count,
-                    _ => {}
-                }
-                Some(())
-            }),
-            _ => Some(()),
+        let options = CompileOptions::decode(bytes);
+        let options = options.map_err(|_| Error::invalid("the compile options are no CompileOptionsProto"))?;
+        let BuildOptions { device_ordinal, replicas, partitions, assignment } = options.build.unwrap_or_default();
+        let grid = Grid { replicas: replicas.max(1) as usize, partitions: partitions.max(1) as usize };
+        let ids = assignment.map(|Assignment { by_partition: columns, .. }| {
+            if columns.len() != grid.partitions || columns.iter().any(|c| c.ids.len() != grid.replicas) {
+                return Err(Error::invalid("the device assignment does not fit the replicas and partitions"));
+            }
+            Ok((0..grid.replicas).flat_map(|r| columns.iter().map(move |column| column.ids[r])).collect())
         });
-        decoded.ok_or_else(|| Error::invalid("the compile options are no CompileOptionsProto"))?;
-        Ok(options)
+        Ok(Self { grid, ids: ids.transpose()?, ordinal: device_ordinal.max(0) as usize })
     }
 }
 
-/// One replica of one computation, on this device.
-pub(crate) fn assignment(device: i32) -> Vec<u8> {
-    let ids = Message::default().varint(device.unsigned_abs().into());
-    Message::default()
-        .number(1, 1)
-        .number(2, 1)
-        .messages(3, [Message::default().messages(1, [ids])])
-        .0
+/// The assignment of devices with these ids, by their numbers in the grid.
+pub(crate) fn assignment(grid: Grid, ids: &[i64]) -> Vec<u8> {
+    let column = |at: usize| Replicas { ids: ids[at..].iter().copied().step_by(grid.partitions).collect() };
+    let by_partition = (0..grid.partitions).map(column).collect();
+    Assignment { replicas: grid.replicas as i64, partitions: grid.partitions as i64, by_partition }.encode_to_vec()
+}
+
+/// An `OpSharding`. That of an array which every device holds whole has no bytes.
+pub(crate) fn op_sharding(sharding: Option<&Sharding>) -> Vec<u8> {
+    const REPLICATED: i64 = 0;
+    const TILED: i64 = 3;
+    const UNREDUCED: i64 = 6;
+    let Some(sharding) = sharding else { return Vec::new() };
+    let places = sharding.places();
+    let terms = places.iter().map(|&(_, term)| term + 1).max().unwrap_or(1);
+    let copies = places.len() / terms / sharding.tiles.iter().product::<usize>();
+    let last: Vec<_> = [(terms, UNREDUCED), (copies, REPLICATED)].into_iter().filter(|l| l.0 > 1).collect();
+    let mut devices: Vec<i64> = (0..places.len() as i64).collect();
+    devices.sort_by_key(|&device| places[device as usize]);
+    let tiles = sharding.tiles.iter().copied().chain(last.iter().map(|&(count, _)| count));
+    let sharding = OpSharding {
+        kind: TILED,
+        tiles: tiles.map(|count| count as i64).collect(),
+        devices,
+        is_last_replicated: terms == 1 && copies > 1,
+        last_kinds: last.iter().filter(|_| terms > 1).map(|&(_, kind)| kind).collect(),
+    };
+    sharding.encode_to_vec()
 }
 
 #[cfg(test)]
@@ -50,16 +118,18 @@ mod tests {
 
     #[test]
     fn counts_are_found_among_other_fields() {
-        let bytes = [0x10, 1, 0x1a, 10, 0x0d, 0, 0, 0, 0, 0x20, 0xac, 0x02, 0x28, 2];
-        let expected = CompileOptions { replicas: 300, partitions: 2 };
-        assert_eq!(CompileOptions::decode(&bytes).unwrap(), expected);
-        assert_eq!(CompileOptions::decode(&[]).unwrap().replicas, 1);
-        assert!(CompileOptions::decode(&bytes[..13]).is_err());
+        let bytes = [0x10, 1, 0x1a, 10, 0x15, 0, 0, 0, 0, 0x20, 0xac, 0x02, 0x28, 2];
+        assert_eq!(Placement::decode(&bytes).unwrap().grid, Grid { replicas: 300, partitions: 2 });
+        assert_eq!(Placement::decode(&[]).unwrap(), Placement { grid: Grid::ONE, ids: None, ordinal: 0 });
+        assert!(Placement::decode(&bytes[..13]).is_err());
     }
 
     #[test]
-    fn an_assignment_is_written_as_jax_writes_it() {
-        assert_eq!(assignment(0), [0x08, 1, 0x10, 1, 0x1a, 3, 0x0a, 1, 0]);
-        assert_eq!(assignment(300)[5..], [4, 0x0a, 2, 0xac, 0x02]);
+    fn an_assignment_is_written_as_jax_writes_it_and_reads_back() {
+        assert_eq!(assignment(Grid::ONE, &[0]), [0x08, 1, 0x10, 1, 0x1a, 3, 0x0a, 1, 0]);
+        let (grid, ids) = (Grid { replicas: 2, partitions: 3 }, vec![5, 0, 4, 1, 3, 2]);
+        let assignment = Assignment::decode(&assignment(grid, &ids)[..]).ok();
+        let build = Some(BuildOptions { device_ordinal: -1, replicas: 2, partitions: 3, assignment });
+        assert_eq!(Placement::decode(&CompileOptions { build }.encode_to_vec()).unwrap().ids, Some(ids));
     }
 }

@@ -9,6 +9,7 @@ use crate::device::MemoryKind;
 use crate::element;
 use crate::error::Result;
 use crate::layout::{ArrayType, Layout};
+use crate::options::op_sharding;
 
 /// One parameter or result.
 pub(crate) struct Port {
@@ -17,6 +18,8 @@ pub(crate) struct Port {
     /// A token is no value of the compiled program. Its buffer is an empty array.
     pub is_token: bool,
     pub is_donated: bool,
+    /// An `OpSharding`.
+    sharding: Vec<u8>,
 }
 
 /// All parameters or all results, and the lists about them that the API lends out.
@@ -28,6 +31,8 @@ pub(crate) struct Ports {
     layouts: Vec<Address>,
     memory_kinds: Vec<Address>,
     memory_kind_sizes: Vec<usize>,
+    shardings: Vec<Address>,
+    sharding_sizes: Vec<usize>,
 }
 
 impl Ports {
@@ -49,6 +54,7 @@ impl Ports {
                 memory: memory.unwrap_or(MemoryKind::Device),
                 is_token: port.is_token,
                 is_donated: port.donation.is_some(),
+                sharding: op_sharding(port.sharding.as_ref()),
             })
         };
         Ok(Self::from_list(ports.iter().map(port).collect::<Result<_>>()?))
@@ -68,6 +74,8 @@ impl Ports {
             layouts: list.iter().map(|port| Address::of(&port.kind.layout)).collect(),
             memory_kinds: memory_kinds.clone().map(|name| Address::of(name.as_ptr())).collect(),
             memory_kind_sizes: memory_kinds.map(str::len).collect(),
+            shardings: list.iter().map(|port| Address::of(port.sharding.as_ptr())).collect(),
+            sharding_sizes: list.iter().map(|port| port.sharding.len()).collect(),
             list,
         }
     }
@@ -88,6 +96,16 @@ impl Ports {
 
     pub fn layouts(&self) -> Counted<'_, Address> {
         Counted(&self.layouts)
+    }
+
+    /// How many shardings there are, their bytes, and their lengths. Null lists say that a program
+    /// is not partitioned.
+    pub fn shardings(&self, partitions: usize) -> (usize, (Address, Address)) {
+        if partitions == 1 {
+            return (0, (Address::NULL, Address::NULL));
+        }
+        let lists = (Address::of(self.shardings.as_ptr()), Address::of(self.sharding_sizes.as_ptr()));
+        (self.list.len(), lists)
     }
 
     /// The names, and their lengths.

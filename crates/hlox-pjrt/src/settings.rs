@@ -4,18 +4,44 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use hlox::{Isa, Options, Subnormals, Tuning, internal};
+use hlox_ir::Exchange;
 use hlox_runtime::ThreadPool;
 
 use crate::error::{Error, Result};
 use crate::trace::record_until_exit;
 
-/// Also starts the log and the trace, if they are asked for.
-pub(crate) fn from_environment() -> Result<Options> {
-    read(|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 
+pub(crate) fn from_environment() -> Result<Options> {
+    read(variable)
+}
+
+/// How many devices this process has. The client's own wish comes first.
+pub(crate) fn devices(asked: Option<i64>) -> Result<usize> {
+    let in_flags = || variable("XLA_FLAGS").and_then(|f| internal::devices_in_xla_flags(&f).map(String::from));
+    let settings = [
+        Setting::new("the number of devices", asked.map(|count| count.to_string())),
+        Setting::new("HLOX_DEVICES", variable("HLOX_DEVICES")),
+        Setting::new("the number of devices in XLA_FLAGS", in_flags()),
+    ];
+    let Some(setting) = settings.into_iter().find(|setting| setting.value.is_some()) else { return Ok(1) };
+    let most = Exchange::MAX_DEVICES;
+    let count = |text: &str| text.parse().ok().filter(|count| (1..=most).contains(count));
+    Ok(setting.parse(&format!("a number from 1 to {most}"), count)?.unwrap_or(1))
+}
+
+/// Starts the trace, if it is asked for. Each of several processes has a file of its own.
+pub(crate) fn start_tracing(options: &Options) -> Result<()> {
+    let Some(path) = Setting::new("HLOX_TRACE", variable("HLOX_TRACE")).value else { return Ok(()) };
+    let path = internal::world(options).map_or(path.clone().into(), |world| world.file(path.as_ref()));
+    record_until_exit(&path).map_err(|e| Error::from(e).within("HLOX_TRACE"))
+}
+
+/// Also starts the log, if it is asked for.
 fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Options> {
-    let setting = |name| Setting { name, value: variable(name).filter(|value| !value.is_empty()) };
+    let setting = |name| Setting::new(name, variable(name));
     let count = |text: &str| text.parse::<NonZeroUsize>().ok();
     let most = ThreadPool::MAX_THREADS;
 
@@ -33,6 +59,7 @@ fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Options> {
     options.jobs = setting("HLOX_JOBS").parse("a number from 1 up", count)?;
     options.memory_per_job = setting("HLOX_MEMORY_PER_JOB").convert(internal::parse_size)?;
     options.alarm_after = setting("HLOX_ALARM_AFTER").convert(internal::parse_patience)?;
+    options.collective_timeout = setting("HLOX_COLLECTIVE_TIMEOUT").convert(internal::parse_patience)?;
     options.dump = setting("HLOX_DUMP").value.map(PathBuf::from);
     options.tuning = setting("HLOX_TUNE")
         .choose(&[("0", Tuning::Off), ("1", Tuning::Short), ("2", Tuning::Long)])?
@@ -43,9 +70,6 @@ fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Options> {
         internal::enable_profile(&mut options);
     }
     setting("HLOX_LOG").convert(hlox_watch::log_to_stderr)?;
-    if let Some(path) = setting("HLOX_TRACE").value {
-        record_until_exit(path.as_ref()).map_err(|e| Error::from(e).within("HLOX_TRACE"))?;
-    }
     internal::isa(&options).map_err(|error| Error::from(error).within("HLOX_ISA"))?;
     Ok(options)
 }
@@ -56,6 +80,10 @@ struct Setting {
 }
 
 impl Setting {
+    fn new(name: &'static str, value: Option<String>) -> Self {
+        Self { name, value: value.filter(|value| !value.is_empty()) }
+    }
+
     fn parse<T>(self, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         self.convert(|value| parse(value).ok_or(expected))
     }
@@ -105,6 +133,7 @@ mod tests {
             ("HLOX_JOBS", "0"),
             ("HLOX_MEMORY_PER_JOB", "lots"),
             ("HLOX_ALARM_AFTER", "soon"),
+            ("HLOX_COLLECTIVE_TIMEOUT", "-1"),
             ("HLOX_LOG", "loud"),
         ] {
             let error = with(name, value).unwrap_err();

@@ -4,6 +4,8 @@
 //! the program, each after its length (`u64`). Numbers are little-endian. It holds no machine code,
 //! so it opens on any CPU and in any later release.
 
+use hlox_formats::{Counts, Grid, Reading};
+
 use crate::error::{Code, Error, Result};
 
 const MAGIC: &[u8] = b"HLOXPJRT";
@@ -31,8 +33,10 @@ impl Stored {
     }
 
     /// Reads the program. Its content tells its format.
-    pub fn module(&self) -> Result<hlox::Module> {
-        Ok(hlox::internal::decode("<program>", self.code.clone())?)
+    pub fn module(&self, Grid { replicas, partitions }: Grid) -> Result<hlox::Module> {
+        let counts = Counts { replicas: Some(replicas), partitions: Some(partitions), devices: None };
+        let reading = Reading { counts, ..Reading::default() };
+        Ok(hlox::internal::decode_for("<program>", self.code.clone(), reading)?)
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -112,7 +112,7 @@ impl Context<'_> {
                 Work::Kernel { function, tasks } => self.share(function, buffers, tasks),
                 Work::Copy { bytes } => self.copy(buffers[0], buffers[1], bytes),
                 Work::Routine(ref routine) => {
-                    return routine.run(self.pool, self.run.user_data, buffers);
+                    return routine.run(self.pool, self.run, buffers);
                 }
             }
         }

@@ -4,9 +4,10 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Once, PoisonError, RwLock};
 
-use hlox_ir::{CustomCall, Diagnostic, Literal, Shape};
+use hlox_devices::Device;
+use hlox_ir::{CustomCall, Diagnostic, Exchange, Literal, Shape};
 
-use crate::{Buffer, ThreadPool};
+use crate::{Buffer, Run, ThreadPool};
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -28,7 +29,7 @@ where
 
 /// One call in a compiled program. Several runs may be in it at once.
 pub trait Handler: Send + Sync {
-    /// Writes the results. It runs on the thread that started the run, with no lock held, in the
+    /// Writes the results. It runs on its device's thread, with no lock held, in the
     /// program's floating-point mode: foreign code needs [`FloatMode::host`](crate::FloatMode::host).
     fn call(&self, invocation: Invocation<'_, '_>) -> Result;
 }
@@ -51,6 +52,8 @@ pub struct Invocation<'a, 'r> {
     pub pool: &'a ThreadPool,
     /// What the caller of the run passed along.
     pub user_data: Option<&'a dyn Any>,
+    /// The device that makes the call.
+    pub device: Device<'a>,
 }
 
 impl Invocation<'_, '_> {
@@ -105,6 +108,7 @@ fn find(name: &str) -> Option<Arc<dyn Target>> {
     found.cloned().or_else(|| match name {
         "dce_sink" => Some(Arc::new(sink)),
         CustomCall::ALLOCATE => Some(Arc::new(allocate)),
+        _ if name.starts_with(Exchange::PREFIX) => Some(Arc::new(crate::exchange::instantiate)),
         _ => None,
     })
 }
@@ -148,17 +152,19 @@ impl Site {
     pub fn run(
         &self,
         pool: &ThreadPool,
-        user_data: Option<&dyn Any>,
+        Run { user_data, device, .. }: Run,
         operands: &[&[u8]],
         results: &mut [&mut [u8]],
     ) -> Result {
-        let invocation = Invocation { call: &self.call, operands, results, pool, user_data };
+        let invocation = Invocation { call: &self.call, operands, results, pool, user_data, device };
         self.handler.call(invocation).map_err(|error| blame(&self.call, error))
     }
 }
 
 fn blame(call: &CustomCall, mut error: Diagnostic) -> Diagnostic {
-    error.message = format!("custom call `{}`: {}", call.target.escape_debug(), error.message);
+    if !call.target.starts_with(Exchange::PREFIX) {
+        error.message = format!("custom call `{}`: {}", call.target.escape_debug(), error.message);
+    }
     error
 }
 
@@ -167,6 +173,7 @@ pub fn evaluate(
     call: &CustomCall,
     operands: &[Literal],
     pool: &ThreadPool,
+    run: Run,
 ) -> Result<Vec<Literal>> {
     let shapes: Vec<_> = operands.iter().map(|operand| operand.shape().clone()).collect();
     let site = Site::new(call, &shapes)?;
@@ -182,7 +189,7 @@ pub fn evaluate(
         call.result_shapes.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
     let read: Vec<&[u8]> = inputs.iter().map(|buffer| &buffer[..]).collect();
     let mut written: Vec<&mut [u8]> = outputs.iter_mut().map(|buffer| &mut buffer[..]).collect();
-    site.run(pool, None, &read, &mut written)?;
+    site.run(pool, run, &read, &mut written)?;
     let literal = |(shape, bytes): (&Shape, &Buffer)| Literal::new(shape.clone(), bytes.to_vec());
     Ok(call.result_shapes.iter().zip(&outputs).map(literal).collect())
 }

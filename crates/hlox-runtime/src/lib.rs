@@ -6,6 +6,7 @@ mod buffer;
 #[expect(unsafe_code, reason = "calls generated code")]
 mod context;
 pub mod custom;
+mod exchange;
 #[expect(unsafe_code, reason = "sets the processor's floating-point mode")]
 mod float_mode;
 #[expect(unsafe_code, reason = "asks to be told of a fork")]

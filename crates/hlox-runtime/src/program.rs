@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use hlox_devices::Device;
 use hlox_ir::Diagnostic;
 
 use crate::{Action, Buffer, Context, FloatMode, Subnormals, ThreadPool, check_memory};
@@ -66,6 +67,15 @@ pub struct Run<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// For custom calls.
     pub user_data: Option<&'a dyn Any>,
+    /// The device that it is on.
+    pub device: Device<'a>,
+}
+
+impl<'a> From<Device<'a>> for Run<'a> {
+    /// A run that stops with the rest of the device's team.
+    fn from(device: Device<'a>) -> Self {
+        Self { cancel: device.stop_flag(), user_data: None, device }
+    }
 }
 
 /// All that a run needs but the machine code itself.

@@ -10,7 +10,7 @@ mod record;
 
 pub use alarm::{Alarm, Operation};
 pub use collect::{Recording, log_to_stderr};
-pub use record::{Field, Record, Trace};
+pub use record::{Field, Record, Trace, name_process};
 
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,7 +1,15 @@
 //! Spans that have ended.
 
 use std::fmt::{self, Display, Formatter};
+use std::sync::OnceLock;
 use std::time::Duration;
+
+static PROCESS: OnceLock<usize> = OnceLock::new();
+
+/// Says which of several processes this is. Every title then starts with that.
+pub fn name_process(number: usize) {
+    PROCESS.get_or_init(|| number);
+}
 
 /// The value of a span's field.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,9 +54,10 @@ impl Record {
 
     /// What logs and viewers call it, such as `[0] execute jit_f`.
     pub fn title(&self) -> String {
-        let prefix = self.field("device").map(|device| format!("[{device}] ")).unwrap_or_default();
+        let process = PROCESS.get().map(|process| format!("[p{process}] ")).unwrap_or_default();
+        let device = self.field("device").map(|device| format!("[{device}] ")).unwrap_or_default();
         let subject = ["kernel", "shape", "program"].into_iter().find_map(|name| self.field(name));
-        format!("{prefix}{}{}", self.name, subject.map(|s| format!(" {s}")).unwrap_or_default())
+        format!("{process}{device}{}{}", self.name, subject.map(|s| format!(" {s}")).unwrap_or_default())
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use hlox_formats::Source;
+use hlox_devices::Device;
+use hlox_formats::{Grid, Source};
 use hlox_runtime::{Run, Subnormals, ThreadPool};
 use hlox_watch::{Alarm, Operation};
 use tracing::info_span;
 
 use crate::compile::{Compiled, Request, compile, dump};
+use crate::team::Team;
 use crate::{Array, Error, Module, Options, Shape, bounded};
 
 /// A program in machine code. Any number of threads may run it at once.
@@ -17,6 +19,12 @@ pub struct Executable {
     name: String,
     pub(crate) compiled: Compiled,
     pub(crate) pool: Arc<ThreadPool>,
+    /// For each of several local devices, its share of the threads.
+    shares: OnceLock<Vec<Arc<ThreadPool>>>,
+    /// Whether the first device does all the work, and so needs all the threads.
+    runs_once: bool,
+    grid: Grid,
+    team: Team,
     subnormals: Subnormals,
     parameters: Vec<Shape>,
     results: Vec<Shape>,
@@ -35,7 +43,7 @@ impl Executable {
         let (name, mut request) = (module.ir.name.clone(), options.request());
         adjust(&mut request);
         let _inside = info_span!("compile", program = name).entered();
-        let pool = shared_pool(options.chosen_threads());
+        let pool = shared_pool(options.chosen_threads(), 0);
         request.tilings =
             options.tilings(&module.ir, &request, &pool).map_err(|e| module.error(&e))?;
         let _alarm = Alarm::arm(Operation::Compilation, &name, options.alarm_after);
@@ -45,6 +53,10 @@ impl Executable {
             name,
             compiled: compiled.map_err(|error| module.error(&error))?,
             pool,
+            shares: OnceLock::new(),
+            runs_once: module.signature.runs_once,
+            grid: module.signature.grid,
+            team: Team::here(module, options),
             subnormals: options.chosen_subnormals(),
             parameters: module.parameters(),
             results: module.results(),
@@ -56,28 +68,59 @@ impl Executable {
     ///
     /// # Errors
     /// If the arguments do not have the shapes of [`Module::parameters`], memory runs out, a size
-    /// exceeds its bound, or one of the program's `check` ops fails.
+    /// exceeds its bound, one of the program's `check` ops fails, or it needs several devices.
     pub fn run(&self, arguments: &[Array]) -> Result<Vec<Array>, Error> {
+        if self.grid.devices() > 1 {
+            let message = format!("the program has {} devices: call `run_on_devices`", self.grid.devices());
+            return Err(Error::invalid(message));
+        }
         self.execute(arguments.to_vec(), Run::default())
+    }
+
+    /// Runs the program on all of its [devices](Module::devices) at once, each on a thread, and
+    /// gives the results of each. Device `d` is partition `d % partitions` of replica
+    /// `d / partitions`.
+    ///
+    /// # Errors
+    /// As for [`Executable::run`] on any device, if there is not one list of arguments for each, or
+    /// if a collective outlasts [`Options::collective_timeout`].
+    pub fn run_on_devices(&self, arguments: &[Vec<Array>]) -> Result<Vec<Vec<Array>>, Error> {
+        let (devices, found) = (self.grid.devices(), arguments.len());
+        if found != devices {
+            let message = format!("the program has {devices} devices, but got arguments for {found}");
+            return Err(Error::invalid(message));
+        }
+        self.team.run(arguments.to_vec(), None, |device, own| self.execute(own, device.into()))
     }
 
     pub(crate) fn execute(&self, arguments: Vec<Array>, run: Run) -> Result<Vec<Array>, Error> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         let _inside = info_span!(
             "execute",
-            device = 0u64,
+            device = run.device.seat.id,
             program = self.name,
             run_id = RUNS.fetch_add(1, Ordering::Relaxed) + 1,
-            replica = 0u64,
-            partition = 0u64,
+            replica = run.device.number / self.grid.partitions,
+            partition = run.device.number % self.grid.partitions,
         )
         .entered();
         self.check(&arguments)?;
         let arguments = bounded::spread(&self.parameters, arguments)?;
         let buffers = arguments.into_iter().map(|argument| argument.buffer).collect();
-        let results = (self.compiled.run(&self.pool, self.subnormals, buffers, run))
+        let results = (self.compiled.run(self.pool_of(run.device), self.subnormals, buffers, run))
             .map_err(|error| Error::new(&error, Some(&self.source)))?;
         bounded::pack(&self.results, results)
+    }
+
+    fn pool_of(&self, device: Device) -> &ThreadPool {
+        let count = device.local_count();
+        if count == 1 || self.runs_once {
+            return &self.pool;
+        }
+        let (each, spare) = (self.pool.threads() / count, self.pool.threads() % count);
+        let share = |place| shared_pool((each + usize::from(place < spare)).max(1), place);
+        let shares = self.shares.get_or_init(|| (0..count).map(share).collect());
+        shares.get(device.seat.place).unwrap_or(&self.pool)
     }
 
     fn check(&self, arguments: &[Array]) -> Result<(), Error> {
@@ -107,15 +150,16 @@ impl fmt::Debug for Executable {
     }
 }
 
-/// Executables with the same number of threads share them, and the last one to go ends them.
-fn shared_pool(threads: usize) -> Arc<ThreadPool> {
-    static POOLS: Mutex<Vec<Weak<ThreadPool>>> = Mutex::new(Vec::new());
+/// Devices in the same place with the same number of threads share them, whatever they run. The
+/// last executable to go ends them.
+fn shared_pool(threads: usize, place: usize) -> Arc<ThreadPool> {
+    static POOLS: Mutex<Vec<((usize, usize), Weak<ThreadPool>)>> = Mutex::new(Vec::new());
     let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    pools.retain(|pool| pool.strong_count() > 0);
-    let found = pools.iter().filter_map(Weak::upgrade).find(|pool| pool.threads() == threads);
+    pools.retain(|(_, pool)| pool.strong_count() > 0);
+    let found = pools.iter().filter(|(key, _)| *key == (threads, place)).find_map(|p| p.1.upgrade());
     found.unwrap_or_else(|| {
         let pool = Arc::new(ThreadPool::new(threads));
-        pools.push(Arc::downgrade(&pool));
+        pools.push(((threads, place), Arc::downgrade(&pool)));
         pool
     })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hlox_devices::{Device, Launch, World};
 use hlox_formats::{Reading, Recorded, Signature, Source, stablehlo};
 use hlox_interp::Interpreter;
 use hlox_ir::{Computation, Diagnostic, Isa, Literal, Op};
@@ -14,7 +15,8 @@ use tracing::span::EnteredSpan;
 
 pub use crate::compile::{Jobs, KernelSummary, Limit, Stage};
 pub use crate::options::MEMORY_PER_JOB;
-pub use crate::units::{cache_folder, parse_patience, parse_size};
+pub use crate::team::Team;
+pub use crate::units::{cache_folder, devices_in_xla_flags, parse_patience, parse_size};
 use crate::{
     Array, Error, Executable, Module, Options, Shape, Subnormals, Tuning, bounded, compile,
 };
@@ -146,6 +148,18 @@ pub fn jobs(options: &Options) -> Jobs {
     options.chosen_jobs()
 }
 
+/// Joins the other processes of a launch, so that teams may have devices in them.
+pub fn join(options: &mut Options, launch: &Launch) -> Result<&'static World, Error> {
+    let world = World::join(launch, options.patience()).map_err(Error::plain)?;
+    options.world = Some(world);
+    Ok(world)
+}
+
+/// The processes that have been joined.
+pub fn world(options: &Options) -> Option<&'static World> {
+    options.world
+}
+
 /// Makes programs time each kernel, which costs a little for each launch.
 pub fn enable_profile(options: &mut Options) {
     options.is_profiled = true;
@@ -156,9 +170,10 @@ pub fn profile(executable: &Executable) -> Option<String> {
     executable.compiled.profile(&executable.source)
 }
 
-/// Opens the span of a copy into or out of the device's memory.
-pub fn trace_transfer(direction: Direction, shape: &hlox_ir::Shape) -> EnteredSpan {
-    let (device, bytes) = (0u64, shape.bytes());
+/// Opens the span of a copy into or out of a device's memory: this one's, or else that of the span
+/// around it.
+pub fn trace_transfer(direction: Direction, device: Option<usize>, shape: &hlox_ir::Shape) -> EnteredSpan {
+    let bytes = shape.bytes();
     match direction {
         Direction::ToDevice => info_span!("to device", device, %shape, bytes).entered(),
         Direction::ToHost => info_span!("to host", device, %shape, bytes).entered(),
@@ -201,6 +216,16 @@ pub fn interpret(
     options: &Options,
     arguments: &[Array],
 ) -> Result<Vec<Literal>, Error> {
+    interpret_on(Device::default(), module, options, arguments)
+}
+
+/// The same on one device of a team.
+pub fn interpret_on(
+    device: Device,
+    module: &Module,
+    options: &Options,
+    arguments: &[Array],
+) -> Result<Vec<Literal>, Error> {
     // The arguments are in memory twice, and the compiled results may be too.
     let entry = module.ir.entry();
     let shapes =
@@ -211,7 +236,7 @@ pub fn interpret(
     let arguments = arguments.iter().map(to_literal).collect::<Result<Vec<_>, _>>()?;
     let pool = ThreadPool::new(1);
     let results = Interpreter::new(&module.ir)
-        .custom_calls(&|call, operands| custom::evaluate(call, operands, &pool))
+        .custom_calls(&|call, operands| custom::evaluate(call, operands, &pool, device.into()))
         .flush_subnormals(options.subnormals == Subnormals::Flush)
         .memory_limit(hlox_runtime::memory_limit().unwrap_or(usize::MAX).saturating_sub(taken))
         .evaluate(&arguments)
@@ -235,7 +260,7 @@ pub fn from_buffer(shape: hlox_ir::Shape, buffer: Buffer) -> Array {
 
 /// A copy of a literal.
 pub fn from_literal(literal: &Literal) -> Result<Array, Error> {
-    let _inside = trace_transfer(Direction::ToDevice, literal.shape());
+    let _inside = trace_transfer(Direction::ToDevice, None, literal.shape());
     let buffer = Buffer::from_bytes(literal.bytes()).map_err(Error::plain)?;
     Ok(from_buffer(literal.shape().clone(), buffer))
 }
@@ -246,7 +271,7 @@ pub fn to_argument(literal: &Literal, parameter: &hlox_ir::Shape) -> Result<Arra
     if parameter.is_static() || shape.element() != parameter.element() {
         return from_literal(literal);
     }
-    let _inside = trace_transfer(Direction::ToDevice, shape);
+    let _inside = trace_transfer(Direction::ToDevice, None, shape);
     bounded::store(parameter, shape.dims(), |bytes| bytes.copy_from_slice(literal.bytes()))
 }
 
@@ -257,7 +282,7 @@ pub fn shape(array: &Array) -> &hlox_ir::Shape {
 
 /// A copy of an array.
 pub fn to_literal(array: &Array) -> Result<Literal, Error> {
-    let _inside = trace_transfer(Direction::ToHost, &array.shape.0);
+    let _inside = trace_transfer(Direction::ToHost, None, &array.shape.0);
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(array.as_bytes().len()).map_err(|_| {
         Error::plain(Diagnostic::limit(format!("out of memory: cannot copy {}", array.shape)))

@@ -36,6 +36,7 @@ mod module;
 mod options;
 mod profile;
 mod shape;
+mod team;
 mod units;
 
 pub use array::{Array, Element};

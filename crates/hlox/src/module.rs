@@ -79,6 +79,12 @@ impl Module {
         self.signature.result_shapes(&self.ir).into_iter().map(Shape).collect()
     }
 
+    /// How many devices run the program together: its replicas times its partitions. The shapes
+    /// of parameters and results are those on each device.
+    pub fn devices(&self) -> usize {
+        self.signature.grid.devices()
+    }
+
     /// Compiles the whole program to machine code. None of that is left for the first run.
     ///
     /// # Errors

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use hlox_devices::{Patience, World};
 use hlox_ir::Diagnostic;
 use hlox_runtime::ThreadPool;
 
@@ -39,9 +40,11 @@ pub struct Options {
     pub jobs: Option<NonZeroUsize>,
     /// The bytes that must be available for each of those jobs. By default, 64 MiB.
     pub memory_per_job: Option<NonZeroUsize>,
-    /// How long compiling, or folding one op, may take before a line on standard error says so. By
-    /// default, 10 seconds and 1 second. [`Duration::MAX`] means never.
+    /// How long compiling, waiting in a collective, or folding one op may take before a line on
+    /// standard error says so. By default, 10, 10 and 1 seconds. [`Duration::MAX`] means never.
     pub alarm_after: Option<Duration>,
+    /// How long a device waits for the others before the run fails. By default, 300 seconds.
+    pub collective_timeout: Option<Duration>,
     /// A folder to write every stage of the compilation to, as text for people.
     pub dump: Option<PathBuf>,
     /// Whether to time several forms of the costly kernels, and keep the fastest.
@@ -49,6 +52,7 @@ pub struct Options {
     /// A folder in which tuning results are kept and looked up. By default, there is none.
     pub cache: Option<PathBuf>,
     pub(crate) is_profiled: bool,
+    pub(crate) world: Option<&'static World>,
 }
 
 /// How long to search for faster kernels. The winners may add floats in another order.
@@ -90,6 +94,10 @@ pub enum Subnormals {
 impl Options {
     pub(crate) fn chosen_threads(&self) -> usize {
         self.threads.map_or_else(|| *CPUS, NonZeroUsize::get).min(ThreadPool::MAX_THREADS)
+    }
+
+    pub(crate) fn patience(&self) -> Patience {
+        Patience { alarm_after: self.alarm_after, timeout: self.collective_timeout }
     }
 
     pub(crate) fn chosen_jobs(&self) -> Jobs {

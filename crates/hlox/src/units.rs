@@ -33,6 +33,12 @@ pub fn parse_patience(text: &str) -> Result<Duration, &'static str> {
     seconds.and_then(|x| Duration::try_from_secs_f64(x).ok()).ok_or("a number of seconds, or off")
 }
 
+/// The value of the flag for the number of devices, among flags as XLA_FLAGS holds them.
+pub fn devices_in_xla_flags(flags: &str) -> Option<&str> {
+    let value = |flag| str::strip_prefix(flag, "--xla_force_host_platform_device_count=");
+    flags.split_whitespace().rev().find_map(value).map(|value| value.trim_matches(['"', '\'']))
+}
+
 /// The folder that a setting for the cache names: none for `off`, and by default the user's own.
 pub fn cache_folder(setting: Option<&Path>) -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());

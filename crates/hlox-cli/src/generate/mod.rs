@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use clap::ValueEnum;
 use hlox::internal::Direction;
 use hlox::{Array, internal};
-use hlox_ir::{ElementKind, ElementType, Module, Shape};
+use hlox_ir::{ElementKind, ElementType, Literal, Module, Shape};
 use hlox_runtime::{Buffer, ThreadPool};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -28,7 +28,7 @@ pub enum Mode {
     /// Every element 0
     #[value(alias = "use_zeros_as_input")]
     Zeros,
-    /// Every element the number of its device, which is 0
+    /// Every element the number of its device
     #[value(alias = "use_device_id_as_input")]
     DeviceId,
     /// Whatever memory holds: the fastest to make
@@ -39,11 +39,11 @@ pub enum Mode {
 const CHUNK: usize = 1 << 16;
 
 /// An array for each of the entry's parameters. The values do not depend on the threads.
-pub fn generate(module: &Module, mode: Mode, seed: u64, pool: &ThreadPool) -> Result<Vec<Array>> {
+pub fn generate(module: &Module, mode: Mode, seed: u64, device: usize, pool: &ThreadPool) -> Result<Vec<Array>> {
     let mut seeds = SmallRng::seed_from_u64(seed);
     let mut arrays = Vec::new();
     for (shape, need) in module.entry().parameter_shapes().zip(needs(module)) {
-        let _inside = internal::trace_transfer(Direction::ToDevice, shape);
+        let _inside = internal::trace_transfer(Direction::ToDevice, Some(device), shape);
         let (element, mut buffer) = (shape.element(), Buffer::new(shape.bytes())?);
         let chunks: Vec<_> = (buffer.chunks_mut(CHUNK * element.bytes()))
             .map(|bytes| Mutex::new((bytes, SmallRng::from_rng(&mut seeds))))
@@ -55,7 +55,11 @@ pub fn generate(module: &Module, mode: Mode, seed: u64, pool: &ThreadPool) -> Re
                     Mode::Random | Mode::Normal => {
                         fill(bytes, number * CHUNK, shape, need, mode, rng)
                     }
-                    Mode::Zeros | Mode::DeviceId => bytes.fill(0),
+                    Mode::Zeros => bytes.fill(0),
+                    Mode::DeviceId => {
+                        let bits = Literal::integer(element, device as i128).bits(0);
+                        write_each(bytes, element, |_| bits);
+                    }
                     Mode::Uninitialized => {}
                 }
                 element.normalise(bytes);

@@ -5,7 +5,7 @@ use super::{Mode, generate};
 
 fn arguments(computations: &str, mode: Mode, seed: u64) -> Vec<Array> {
     let module = Module::parse(&format!("HloModule m\n{computations}")).unwrap();
-    generate(internal::graph(&module), mode, seed, &ThreadPool::new(3)).ok().unwrap()
+    generate(internal::graph(&module), mode, seed, 0, &ThreadPool::new(3)).ok().unwrap()
 }
 
 #[test]
@@ -13,7 +13,7 @@ fn the_threads_do_not_change_the_values() {
     let text = "ENTRY e { ROOT x = f32[200000] parameter(0) }";
     let module = Module::parse(text).unwrap();
     let alone =
-        generate(internal::graph(&module), Mode::Random, 5, &ThreadPool::new(1)).ok().unwrap();
+        generate(internal::graph(&module), Mode::Random, 5, 0, &ThreadPool::new(1)).ok().unwrap();
     assert!(alone[0].as_bytes() == arguments(text, Mode::Random, 5)[0].as_bytes());
     let values = alone[0].as_slice::<f32>().unwrap();
     assert_ne!(values[..9], values[super::CHUNK..][..9]);

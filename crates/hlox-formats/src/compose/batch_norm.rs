@@ -2,7 +2,7 @@
 
 use hlox_ir::BinaryOp::{self, Add, Divide, Multiply, Subtract};
 use hlox_ir::{
-    Axes, Builder, Computation, ComputationId, Diagnostic, ElementType, Op, Shape, UnaryOp, Value,
+    Axes, ComputationId, Diagnostic, Op, UnaryOp, Value,
 };
 
 use super::{Graph, Result};
@@ -19,14 +19,6 @@ pub struct BatchNorm {
 }
 
 impl BatchNorm {
-    /// The computation that adds two scalars of a type.
-    pub fn adder(element: ElementType) -> Computation {
-        let (mut builder, scalar) = (Builder::new("add"), Shape::scalar(element));
-        let pair = [(); 2].map(|()| builder.parameter(scalar.clone()));
-        let sum = builder.add_inferred(Op::Binary(Add), &pair, [scalar]).get(0);
-        builder.finish(vec![sum])
-    }
-
     /// `(x - mean) / sqrt(variance + epsilon) * scale + offset`.
     pub fn inference(self, graph: &mut Graph<'_>, operands: [Value; 5]) -> Result<Value> {
         let [x, scale, offset, mean, variance] = operands;

@@ -8,7 +8,7 @@ mod random;
 mod scan;
 
 use hlox_ir::{
-    BinaryOp, Builder, Comparison, Diagnostic, ElementType, Literal, Module, Op, Shape, UnaryOp,
+    BinaryOp, Builder, Comparison, Computation, Diagnostic, ElementType, Literal, Module, Op, Shape, UnaryOp,
     Value, ValueList,
 };
 
@@ -18,6 +18,14 @@ pub use self::random::Generator;
 pub use self::scan::Scan;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// The computation that applies a binary op to two scalars.
+pub fn reducer(op: BinaryOp, element: ElementType) -> Computation {
+    let (mut builder, scalar) = (Builder::new(op.name()), Shape::scalar(element));
+    let operands = [(); 2].map(|()| builder.parameter(scalar.clone()));
+    let result = builder.add_inferred(Op::Binary(op), &operands, [scalar]);
+    builder.finish(result.iter().collect())
+}
 
 /// A computation under construction, with the module that holds its callees.
 pub struct Graph<'g> {

@@ -1,8 +1,8 @@
 //! The second pass over one computation: names, tuples, and the check of each declared type.
 
-use hlox_ir::{Builder, Computation, Diagnostic, Literal, Module, Op, Span, Value, ValueList};
+use hlox_ir::{Builder, Computation, Diagnostic, Module, Op, Span, Value, ValueList};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::attributes::Attributes;
 use super::constant::read_constant;
@@ -11,7 +11,7 @@ use super::expand::Expander;
 use super::order::Order;
 use super::outline::{self, Instruction, Outline};
 use super::types::{Item, Type, bounded_axes, read_type, starts_type};
-use super::{Result, custom_call, nested, ops};
+use super::{Result, collectives, custom_call, nested, ops};
 use crate::Reading;
 use crate::compose::Graph;
 
@@ -135,6 +135,13 @@ impl<'a> Reader<'a> {
                         attributes.skip_rest();
                         self.zeros(needed()?)?
                     }
+                    _ if opcode.ends_with("-start") => {
+                        self.start(opcode, &operands, needed()?, &mut attributes)?
+                    }
+                    _ if is_later_step(opcode) => {
+                        attributes.skip_rest();
+                        later_step(opcode, &operands)?
+                    }
                     _ => self.apply(opcode, &operands, declared.as_ref(), &mut attributes)?,
                 }
             }
@@ -179,10 +186,33 @@ impl<'a> Reader<'a> {
         declared.for_each(&mut |shape| shapes.push(shape));
         let graph = &mut Graph { module: self.module, builder: &mut self.builder };
         for shape in shapes {
-            let zero = graph.constant(Literal::integer(shape.element(), 0));
-            zeros.push(graph.broadcast(zero, shape.dims(), &[])?);
+            zeros.push(graph.zeros(shape)?);
         }
         Ok(Item::flat(zeros.into_iter()))
+    }
+
+    /// An asynchronous op is done as it starts. It gives its operands, its results and a context.
+    fn start(
+        &mut self,
+        opcode: &str,
+        operands: &[Item],
+        declared: &Type,
+        attributes: &mut Attributes,
+    ) -> Result<Item> {
+        attributes.skip("async_execution_thread");
+        attributes.skip("cross_program_prefetch_index");
+        let base = match &opcode[..opcode.len() - "-start".len()] {
+            "all-reduce" => return self.apply("all-reduce", operands, Some(declared), attributes),
+            "async" => "fusion",
+            base => base,
+        };
+        let members = if let Type::Tuple(members) = declared { &members[..] } else { &[] };
+        let [_, results, context @ ..] = members else {
+            return Err(Diagnostic::invalid(format!("{opcode:.100} gives a tuple of two or more")));
+        };
+        let results = self.apply(base, operands, Some(results), attributes)?;
+        let context = self.zeros(&Type::Tuple(context.into()))?;
+        Ok(Item::Tuple([Item::Tuple(operands.into()), results, context].into()))
     }
 
     fn custom_call(
@@ -264,9 +294,13 @@ impl<'a> Reader<'a> {
                 };
                 return Err(Diagnostic::invalid(format!("{opcode}: expected {expected}")));
             }
-            ("replica-id" | "partition-id", _) if self.outline.has_many_devices() => {
-                let message = format!("{opcode} on more than one device is not supported");
-                return Err(Diagnostic::unsupported(message));
+            ("replica-id" | "partition-id", []) => {
+                smallvec![self.outline.grid.own_id(&mut expander.graph(), opcode == "replica-id")?]
+            }
+            _ if collectives::OPCODES.contains(&opcode) => {
+                let (arrays, declared) = (arrays(opcode, operands)?, ops::needed(declared)?);
+                let (graph, grid) = (&mut expander.graph(), self.outline.grid);
+                collectives::apply(graph, grid, opcode, arrays, declared, attributes)?
             }
             ("call" | "fusion" | "while" | "conditional" | "opt-barrier", _) => {
                 ops::apply_to_tuples(&mut expander, flatten(operands), declared, attributes)?
@@ -326,6 +360,19 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether an op takes what [`Reader::start`] gives.
+fn is_later_step(opcode: &str) -> bool {
+    (opcode.ends_with("-done") || opcode.ends_with("-update")) && !matches!(opcode, "send-done" | "recv-done")
+}
+
+fn later_step(opcode: &str, operands: &[Item]) -> Result<Item> {
+    match operands {
+        [started] if opcode == "all-reduce-done" || opcode.ends_with("-update") => Ok(started.clone()),
+        [started] => element(started, 1).cloned(),
+        _ => Err(Diagnostic::invalid(format!("{opcode:.100}: expected one operand"))),
     }
 }
 

@@ -163,6 +163,14 @@ impl<'a> Cursor<'a> {
         if name.start == name.end { Err(self.unexpected(expected)) } else { Ok(name) }
     }
 
+    /// Reads up to a mark, spaces included, and then the mark.
+    pub fn until(&mut self, mark: char) -> Result<Span> {
+        let length = self.rest().find(mark).ok_or_else(|| self.missing_mark(mark as u8))?;
+        let found = span(self.position, self.position + length);
+        self.position += length + mark.len_utf8();
+        Ok(found)
+    }
+
     /// Reads a decimal integer.
     pub fn integer<T: FromStr>(&mut self) -> Result<T> {
         let start = self.start();

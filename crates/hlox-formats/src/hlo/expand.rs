@@ -2,7 +2,7 @@
 
 use hlox_ir::{
     Axes, Builder, Comparison, ComputationId, Convolution, Diagnostic, Dims, ElementKind,
-    ElementType, Literal, Module, Op, Shape, Span, Value, ValueList,
+    ElementType, Module, Op, Shape, Span, Value, ValueList,
 };
 use smallvec::smallvec;
 
@@ -20,8 +20,6 @@ pub enum HloOp {
     /// With the axes of the kernel that run backwards.
     Convolution(Box<Convolution>, Axes),
     Clamp,
-    /// `replica-id` or `partition-id`, on the only device.
-    DeviceId,
     /// With the type of the bits.
     RandomBits(Generator, Shape),
 }
@@ -39,7 +37,8 @@ impl Expander<'_> {
         Ok(self.builder.add(self.module, op, operands)?.iter().collect())
     }
 
-    fn graph(&mut self) -> Graph<'_> {
+    /// The graph that it adds to.
+    pub fn graph(&mut self) -> Graph<'_> {
         Graph { module: self.module, builder: self.builder }
     }
 
@@ -78,7 +77,6 @@ impl Expander<'_> {
                 let [state] = self.exactly(&operands)?;
                 return Ok(generator.generate(&mut self.graph(), state, &output)?[..].into());
             }
-            HloOp::DeviceId => Op::Constant(Literal::integer(ElementType::U32, 0)),
         };
         self.adapt_operands(&op, &mut operands)?;
         self.add(op, &operands)

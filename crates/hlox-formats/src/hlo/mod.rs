@@ -5,6 +5,7 @@
 //! which is not always the order of the text.
 
 mod attributes;
+mod collectives;
 mod computation;
 mod constant;
 pub(crate) mod cursor;
@@ -21,6 +22,7 @@ mod window;
 
 use hlox_ir::{Diagnostic, Module, verify_calls};
 
+pub(crate) use self::collectives::OPCODES as COLLECTIVES;
 use self::computation::Reader;
 use self::order::Order;
 use self::outline::Outline;
@@ -42,7 +44,7 @@ pub(crate) fn read(text: &str, reading: Reading<'_>) -> Result<(Module, Signatur
     if text.len() > Source::MAX_BYTES {
         return Err(Diagnostic::limit("the text is too large: it exceeds 4 GiB"));
     }
-    let outline = Outline::read(text)?;
+    let outline = Outline::read(text, reading.counts)?;
     let order = Order::of(&outline)?;
     let mut module = Module::new(outline.name);
     for computation in order.computations() {

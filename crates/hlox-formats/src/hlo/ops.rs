@@ -41,7 +41,6 @@ pub fn read(opcode: &str, declared: Option<&Type>, a: &mut Attributes) -> Result
         "compare" => return compare(a),
         "convolution" => return convolution(result()?, a),
         "rng-bit-generator" => return random_bits(needed(declared)?, a),
-        "replica-id" | "partition-id" => return Ok(HloOp::DeviceId),
 
         "iota" => Op::Iota { shape: result()?.clone(), axis: a.integer("iota_dimension")? },
         "fma" => Op::Fma,
@@ -248,17 +247,13 @@ fn check(a: &mut Attributes) -> Result<Check> {
 
 fn unknown_opcode(opcode: &str) -> Diagnostic {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|&prefix| opcode.starts_with(prefix));
-    let family = if starts(&["all-", "collective-", "reduce-scatter", "ragged-all-to-all"]) {
-        "collectives"
-    } else if starts(&["send", "recv", "infeed", "outfeed"]) {
+    let family = if starts(&["send", "recv", "infeed", "outfeed"]) {
         let message = format!("the op `{opcode:.100}` is not supported: hlox has no transfers");
         return Diagnostic::unsupported(message)
             .help("with --remove_infeed_outfeed, those with the host do nothing and give zeros");
-    } else if starts(&["async-"]) || opcode.ends_with("-start") || opcode.ends_with("-done") {
-        "asynchronous ops"
     } else if starts(&["rng", "stochastic-convert"]) {
         "random generator with a hidden state"
-    } else if starts(&["batch-norm-", "ragged-dot", "scaled-dot"]) || opcode == "scan" {
+    } else if starts(&["batch-norm-", "ragged-", "scaled-dot"]) || opcode == "scan" {
         return Diagnostic::unsupported(format!("the op `{opcode}` is not supported"));
     } else {
         return Diagnostic::invalid(format!("unknown opcode `{opcode:.100}`"));

@@ -8,6 +8,7 @@ use super::Result;
 use super::attributes::is_ignored;
 use super::cursor::Cursor;
 use super::types::{skip_type, starts_type};
+use crate::{Counts, Grid};
 
 /// A module whose types, operands and attribute values are still text.
 pub struct Outline<'a> {
@@ -16,8 +17,7 @@ pub struct Outline<'a> {
     pub computations: Vec<Computation>,
     /// The position of the entry in `computations`.
     pub entry: usize,
-    pub partitions: usize,
-    pub replicas: usize,
+    pub grid: Grid,
     /// The header's `input_output_alias`.
     pub aliases: Option<Span>,
     /// The header's `buffer_donor`.
@@ -70,21 +70,21 @@ impl Instruction {
 
 impl<'a> Outline<'a> {
     /// Finds the outline of a whole text.
-    pub fn read(text: &'a str) -> Result<Self> {
+    pub fn read(text: &'a str, counts: Counts) -> Result<Self> {
         let mut cursor = Cursor::new(text);
         let mut outline = Self {
             text: cursor,
             name: "module",
             computations: Vec::new(),
             entry: 0,
-            partitions: 1,
-            replicas: 1,
+            grid: Grid::ONE,
             aliases: None,
             donors: None,
             instructions: Vec::new(),
             attributes: Vec::new(),
         };
         let promises_entry = outline.read_header(&mut cursor)?;
+        outline.grid = counts.resolve(outline.grid)?;
         let mut entry = None;
         while cursor.peek().is_some() {
             if skip_stack_frame_table(&mut cursor)? {
@@ -107,11 +107,6 @@ impl<'a> Outline<'a> {
             (None, count) => count - 1,
         };
         Ok(outline)
-    }
-
-    /// Whether the header asks for more than one replica or partition.
-    pub fn has_many_devices(&self) -> bool {
-        self.partitions > 1 || self.replicas > 1
     }
 
     /// The instructions of a computation.
@@ -140,8 +135,8 @@ impl<'a> Outline<'a> {
         while let Some(Attribute { key, value }) = next_attribute(cursor)? {
             match cursor.text(key) {
                 "entry_computation_layout" => promises_entry = true,
-                "num_partitions" => self.partitions = cursor.at(value).integer()?,
-                "replica_count" => self.replicas = cursor.at(value).integer()?,
+                "num_partitions" => self.grid.partitions = cursor.at(value).integer()?,
+                "replica_count" => self.grid.replicas = cursor.at(value).integer()?,
                 "input_output_alias" => self.aliases = Some(value),
                 "buffer_donor" => self.donors = Some(value),
                 _ => {}

@@ -49,8 +49,8 @@ pub fn read(outline: &Outline<'_>, module: &Module) -> Result<Signature> {
             parameters.donate(cursor, result.map_or(Donation::Any, Donation::ToResult))
         })?;
     }
-    let (partitions, replicas) = (outline.partitions, outline.replicas);
-    Ok(Signature { parameters: parameters.ports, results: results.ports, partitions, replicas })
+    let (parameters, results) = (parameters.ports, results.ports);
+    Ok(Signature { parameters, results, grid: outline.grid, runs_once: false })
 }
 
 impl Leaves {

@@ -7,6 +7,7 @@ use hlox_ir::{Diagnostic, Indexing};
 use super::program::{Instruction, Module};
 use super::text::{Names, join, shape, word};
 use super::{Result, data};
+use crate::hlo::COLLECTIVES;
 
 /// Keys and values.
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub fn of(
     let callee_keys: &[_] = match i.opcode.as_str() {
         "while" => &["body", "condition"],
         "select-and-scatter" => &["select", "scatter"],
-        "fusion" => &["calls"],
+        "fusion" | "async-start" => &["calls"],
         "conditional" | "custom-call" => &[],
         _ => &["to_apply"],
     };
@@ -66,6 +67,7 @@ pub fn of(
             a.add("k", i.k);
             a.add("largest", i.largest);
         }
+        opcode if COLLECTIVES.contains(&opcode.trim_end_matches("-start")) => a.collective(i),
         _ if i.is_host_transfer => a.add("is_host_transfer", true),
         _ => {}
     }
@@ -90,6 +92,30 @@ impl Attributes {
         match usize::try_from(number).ok().and_then(|number| names.get(number)) {
             Some(name) => self.add(key, name),
             None => self.add(key, number),
+        }
+    }
+
+    fn collective(&mut self, i: &Instruction) {
+        if i.channel_id > 0 {
+            self.add("channel_id", i.channel_id);
+        }
+        self.add("use_global_device_ids", i.use_global_device_ids);
+        if i.opcode.starts_with("collective-permute") {
+            let pairs = i.source_target_pairs.iter().map(|p| format!("{{{},{}}}", p.first, p.second));
+            if !i.dynamic_slice_sizes.is_empty() {
+                self.list("slice_sizes", &i.dynamic_slice_sizes);
+            }
+            return self.list("source_target_pairs", pairs);
+        }
+        self.add("has_dynamic_root", i.has_dynamic_root);
+        if !i.dimensions.is_empty() {
+            self.list("dimensions", &i.dimensions);
+        }
+        let listed = i.listed_groups.as_ref().map_or(&i.groups, |listed| &listed.groups);
+        match (&i.iota_groups, &i.mesh_groups) {
+            (Some(groups), _) => self.add("replica_groups", groups.spell()),
+            (_, Some(groups)) => self.add("replica_groups", groups.spell()),
+            _ => self.list("replica_groups", listed.iter().map(|group| group.spell())),
         }
     }
 

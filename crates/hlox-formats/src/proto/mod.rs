@@ -5,12 +5,14 @@
 mod arrays;
 mod attributes;
 mod data;
+mod devices;
 mod program;
 mod text;
 
 use hlox_ir::{Diagnostic, Literal};
 use prost::Message;
 
+use self::devices::Assignment;
 use self::program::{Module, Snapshot, Wrapper};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
@@ -18,8 +20,8 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// The run in a snapshot, with tuples flattened.
 #[derive(Clone, Debug)]
 pub struct Recorded {
-    /// What it was given.
-    pub arguments: Vec<Literal>,
+    /// What each device was given.
+    pub arguments: Vec<Vec<Literal>>,
     /// What it gave, if the snapshot was taken afterwards.
     pub results: Option<Vec<Literal>>,
 }
@@ -42,26 +44,22 @@ pub fn decode(bytes: &[u8]) -> Result<(String, Option<Recorded>)> {
     }
     let mut rest = bytes;
     let plain = Wrapper::decode(bytes).ok().filter(|_| bytes[0] == b'\n');
-    if let Some(Wrapper { module: Some(module), partitions }) =
+    if let Some(Wrapper { module: Some(mut module), partitions }) =
         plain.or_else(|| Wrapper::decode_length_delimited(&mut rest).ok())
         && is_program(&module)
     {
-        let recorded = match &partitions[..] {
-            [] => None,
-            [inputs] => {
-                let mut arguments = arrays::flatten(&inputs.arguments)?;
-                inputs
-                    .descriptors
-                    .iter()
-                    .try_for_each(|_| arrays::read_serialised(&mut rest, &mut arguments))?;
-                Some(Recorded { arguments, results: None })
+        let mut devices = Vec::new();
+        for inputs in &partitions {
+            let mut arguments = arrays::flatten(&inputs.arguments)?;
+            for _ in &inputs.descriptors {
+                arrays::read_serialised(&mut rest, &mut arguments)?;
             }
-            _ => {
-                return Err(Diagnostic::unsupported(
-                    "a snapshot of several devices is not supported",
-                ));
-            }
-        };
+            devices.push(arguments);
+        }
+        if devices.len() > 1 {
+            module.assignment.get_or_insert(Assignment { replicas: 1, partitions: devices.len() as i64 });
+        }
+        let recorded = (!devices.is_empty()).then_some(Recorded { arguments: devices, results: None });
         return Ok((text::write(&module)?, recorded));
     }
     if let Ok(Snapshot { hlo: Some(hlo), arguments, result }) = Snapshot::decode(bytes)
@@ -69,7 +67,7 @@ pub fn decode(bytes: &[u8]) -> Result<(String, Option<Recorded>)> {
     {
         let results = result.map(|result| arrays::flatten(&[result])).transpose()?;
         let has_run = !arguments.is_empty() || results.is_some();
-        let recorded = Recorded { arguments: arrays::flatten(&arguments)?, results };
+        let recorded = Recorded { arguments: vec![arrays::flatten(&arguments)?], results };
         return Ok((text::write(&module)?, has_run.then_some(recorded)));
     }
     Err(Diagnostic::invalid("this protocol buffer is truncated, or holds no HLO module")

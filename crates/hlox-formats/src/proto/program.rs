@@ -3,6 +3,7 @@
 use prost::Message;
 
 use super::data::{Convolution, Dot, Indexing, Literal, Padding, Shape, TriangularSolve, Window};
+use super::devices::{Assignment, Group, Groups, IotaGroups, MeshGroups, Pair};
 
 /// `HloSnapshot`
 #[derive(Message)]
@@ -43,6 +44,8 @@ pub struct Module {
     pub computations: Vec<Computation>,
     #[prost(int64, tag = "6")]
     pub entry_id: i64,
+    #[prost(message, tag = "15")]
+    pub assignment: Option<Assignment>,
     #[prost(bytes, repeated, tag = "22")]
     pub payloads: Vec<Vec<u8>>,
 }
@@ -91,6 +94,8 @@ pub struct Instruction {
     pub dynamic_slice_sizes: Vec<i64>,
     #[prost(message, tag = "21")]
     pub padding: Option<Padding>,
+    #[prost(int64, tag = "26")]
+    pub channel_id: i64,
     #[prost(bytes, tag = "28")]
     pub custom_call_target: Vec<u8>,
     #[prost(message, boxed, tag = "30")]
@@ -115,8 +120,12 @@ pub struct Instruction {
     pub is_host_transfer: bool,
     #[prost(message, boxed, tag = "48")]
     pub scatter: Option<Box<Indexing>>,
+    #[prost(message, repeated, tag = "49")]
+    pub groups: Vec<Group>,
     #[prost(int64, tag = "50")]
     pub feature_group_count: i64,
+    #[prost(message, repeated, tag = "52")]
+    pub source_target_pairs: Vec<Pair>,
     #[prost(message, repeated, tag = "57")]
     pub operand_layouts: Vec<Shape>,
     #[prost(int64, tag = "58")]
@@ -133,6 +142,8 @@ pub struct Instruction {
     pub indices_are_sorted: bool,
     #[prost(int64, tag = "70")]
     pub rng_algorithm: i64,
+    #[prost(bool, tag = "71")]
+    pub use_global_device_ids: bool,
     #[prost(string, tag = "72")]
     pub comparison_type: String,
     #[prost(message, repeated, tag = "74")]
@@ -143,8 +154,16 @@ pub struct Instruction {
     pub k: i64,
     #[prost(bool, tag = "85")]
     pub largest: bool,
+    #[prost(message, tag = "87")]
+    pub listed_groups: Option<Groups>,
+    #[prost(message, boxed, tag = "92")]
+    pub iota_groups: Option<Box<IotaGroups>>,
+    #[prost(message, boxed, tag = "93")]
+    pub mesh_groups: Option<Box<MeshGroups>>,
     #[prost(message, boxed, tag = "99")]
     pub payload: Option<Box<Payload>>,
+    #[prost(bool, tag = "100")]
+    pub has_dynamic_root: bool,
     #[prost(string, tag = "102")]
     pub comparison_order: String,
 }

@@ -6,6 +6,7 @@ use hlox_ir::Diagnostic;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arrays::{self, TUPLE};
+use super::devices::Assignment;
 use super::program::{Computation, Instruction, Module};
 use super::{Result, attributes, data};
 
@@ -57,7 +58,11 @@ pub fn write(module: &Module) -> Result<String> {
     let mut callees = Names::default();
     module.computations.iter().try_for_each(|c| callees.define(c.id, &c.name))?;
     let entry = callees.get(module.entry_id)?;
-    let mut text = format!("HloModule {}\n", word(&module.name));
+    let mut text = format!("HloModule {}", word(&module.name));
+    if let Some(Assignment { replicas, partitions }) = module.assignment {
+        text += &format!(", replica_count={replicas}, num_partitions={partitions}");
+    }
+    text.push('\n');
     for computation in &module.computations {
         let name = callees.get(computation.id)?;
         text += &format!("\n{}{name} {{\n", if name == entry { "ENTRY " } else { "" });

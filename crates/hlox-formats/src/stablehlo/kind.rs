@@ -16,7 +16,7 @@ pub enum OpKind {
     Module,
     Function,
     Call,
-    /// A device mesh, which only shardings mention.
+    /// A mesh of devices.
     Mesh,
     /// A hint about sharding, or a cast between dialects, which returns its operand.
     Identity,
@@ -26,12 +26,14 @@ pub enum OpKind {
     ManualComputation,
     /// A region that stands for a call.
     NamedComputation,
-    /// Any exchange of arrays among devices.
-    Collective,
+    /// An exchange of arrays among devices, with its name in HLO.
+    Collective(&'static str),
+    /// A test's call of one function on each device.
+    RunParallel,
     /// An op that hlox lacks, kept only for its location.
     Refused,
-    /// `replica_id` or `partition_id`, on the only device.
-    DeviceId,
+    ReplicaId,
+    PartitionId,
     /// A check of one operand against another.
     Check(Expect),
     /// A check of its operand against an attribute.
@@ -150,8 +152,16 @@ impl OpKind {
             "tan" => Self::Unary(UnaryOp::Tan),
             "tanh" => Self::Unary(UnaryOp::Tanh),
             "after_all" | "create_token" => Self::AfterAll,
-            "all_gather" | "all_reduce" | "all_to_all" | "reduce_scatter" => Self::Collective,
-            "collective_broadcast" | "collective_permute" | "collective_reduce" => Self::Collective,
+            "all_gather" => Self::Collective("all-gather"),
+            "all_reduce" => Self::Collective("all-reduce"),
+            "all_to_all" => Self::Collective("all-to-all"),
+            "collective_broadcast" => Self::Collective("collective-broadcast"),
+            "collective_permute" => Self::Collective("collective-permute"),
+            "collective_reduce" => Self::Collective("collective-reduce"),
+            "reduce_scatter" => Self::Collective("reduce-scatter"),
+            // An asynchronous op is done as it starts, and its future is a tuple.
+            "async_start" => Self::NamedComputation,
+            "async_done" => Self::Identity,
             "batch_norm_grad" => Self::BatchNormGrad,
             "batch_norm_inference" => Self::BatchNormInference,
             "batch_norm_training" => Self::BatchNormTraining,
@@ -193,7 +203,8 @@ impl OpKind {
             "reduce" => Self::Reduce,
             "reduce_precision" => Self::ReducePrecision,
             "reduce_window" => Self::ReduceWindow,
-            "replica_id" | "partition_id" => Self::DeviceId,
+            "replica_id" => Self::ReplicaId,
+            "partition_id" => Self::PartitionId,
             "reshape" => Self::Reshape,
             "return" => Self::Return,
             "reverse" => Self::Reverse,
@@ -249,9 +260,10 @@ impl OpKind {
 
     fn sdy(op: &str) -> Option<Self> {
         Some(match op {
-            "all_gather" | "all_reduce" | "all_slice" | "all_to_all" => Self::Collective,
-            "collective_permute" | "reduce_scatter" => Self::Collective,
-            "replicated_to_unreduced" | "sharded_to_unreduced" => Self::Collective,
+            // These change how an array is spread, and never its value.
+            "all_gather" | "all_reduce" | "all_slice" | "all_to_all" => Self::Identity,
+            "collective_permute" | "reduce_scatter" => Self::Identity,
+            "replicated_to_unreduced" | "sharded_to_unreduced" => Self::Identity,
             "constant" => Self::Constant,
             "manual_computation" => Self::ManualComputation,
             "mesh" => Self::Mesh,
@@ -271,6 +283,7 @@ impl OpKind {
             "return" | "func.return" => Self::Return,
             "arith.constant" => Self::Constant,
             "builtin.unrealized_conversion_cast" => Self::Identity,
+            "interpreter.run_parallel" => Self::RunParallel,
             "check.expect_eq" => Self::Check(Expect::Equal),
             "check.expect_almost_eq" => Self::Check(Expect::AlmostEqual),
             "check.expect_close" => Self::Check(Expect::Close),
@@ -305,7 +318,7 @@ fn binary(op: &str) -> Option<BinaryOp> {
 
 /// Tells an op that exists, but that hlox lacks, from a name that means nothing.
 fn refusal(name: &str) -> Diagnostic {
-    const LACKING: &str = "async_done async_start cross-replica-sum einsum infeed outfeed recv \
+    const LACKING: &str = "cross-replica-sum einsum infeed outfeed recv \
         rng send torch_index_select unary_einsum uniform_dequantize \
         uniform_quantize";
     let may_exist = match name.split_once('.') {

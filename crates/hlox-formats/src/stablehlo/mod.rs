@@ -18,7 +18,7 @@ use hlox_ir::{Diagnostic, Module};
 use self::import::Functions;
 use self::program::Program;
 use crate::source::Content;
-use crate::{Arguments, Signature, Source};
+use crate::{Reading, Signature, Source};
 
 pub(crate) use self::syntax::parse_config;
 
@@ -30,28 +30,28 @@ const MAX_NESTING: usize = 100;
 /// Reads a program. Its entry is `@main`, or else the only public function. Functions that the
 /// entry does not reach are read, but left out.
 pub fn parse(text: &str) -> Result<Module> {
-    read(text, None).map(|(module, _)| module)
+    read(text, Reading::default()).map(|(module, _)| module)
 }
 
 /// As [`parse`], with the entry's signature.
-pub(crate) fn read(text: &str, arguments: Option<Arguments<'_>>) -> Result<(Module, Signature)> {
-    import_entry(&syntax::parse(text, 0..text.len())?, arguments)
+pub(crate) fn read(text: &str, reading: Reading<'_>) -> Result<(Module, Signature)> {
+    import_entry(&syntax::parse(text, 0..text.len())?, reading)
 }
 
 /// As [`read`], from bytecode.
 pub(crate) fn read_bytecode(
     file: &[u8],
-    arguments: Option<Arguments<'_>>,
+    reading: Reading<'_>,
 ) -> Result<(Module, Signature)> {
-    import_entry(&bytecode::parse(file)?, arguments)
+    import_entry(&bytecode::parse(file)?, reading)
 }
 
 fn import_entry(
     program: &Program<'_>,
-    arguments: Option<Arguments<'_>>,
+    reading: Reading<'_>,
 ) -> Result<(Module, Signature)> {
     let functions = Functions::new(program)?;
-    functions.import(functions.entry()?, arguments)
+    functions.import(functions.entry()?, reading)
 }
 
 /// Reads the self-checking programs of a test file. In text, `// -----` lines divide it in parts.
@@ -72,7 +72,7 @@ fn parse_tests(text: &str) -> Vec<Result<(Module, Signature)>> {
 fn tests_in(program: Result<Program<'_>>) -> Vec<Result<(Module, Signature)>> {
     let tests = program.and_then(|program| {
         let functions = Functions::new(&program)?;
-        Ok(functions.tests()?.into_iter().map(|test| functions.import(test, None)).collect())
+        Ok(functions.tests()?.into_iter().map(|test| functions.import(test, Reading::default())).collect())
     });
     tests.unwrap_or_else(|error| vec![Err(error)])
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::kind::OpKind;
 use super::unbounded::Unbounded;
+use crate::devices::{AxisRef, Mesh};
 
 /// A position in [`Program::types`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,12 +82,37 @@ pub enum Attribute<'a> {
     Config(Config),
     /// A `backend_config` that is a string.
     Bytes(Vec<u8>),
+    /// A mesh of devices.
+    Mesh(Box<Mesh>),
+    /// An axis of one.
+    Axis(Box<AxisRef>),
     /// The result types of a function.
     Signature(Types),
     /// An array whose type hlox lacks.
     Refused(Box<Diagnostic>),
     /// Anything that has no bearing on results.
     Opaque,
+}
+
+impl Attribute<'_> {
+    /// The ids in an array of devices, in row-major order. Negative ones are only padding.
+    pub fn device_ids(&self) -> Result<Vec<usize>, Diagnostic> {
+        Ok(self.device_lists()?.concat())
+    }
+
+    /// The same, row by row.
+    pub fn device_lists(&self) -> Result<Vec<Vec<usize>>, Diagnostic> {
+        const MAX_ENTRIES: usize = 1 << 22;
+        let wrong = || Diagnostic::invalid("expected an array of the ids of devices");
+        let Self::Dense(table) = self else { return Err(wrong()) };
+        if table.shape.count() > MAX_ENTRIES || !table.shape.element().is_integer() {
+            return Err(wrong());
+        }
+        let (ids, width) = (table.flattened()?, table.shape.dims().last().copied().unwrap_or(1));
+        let id = |at: usize| ids.integer_at(at)?.try_into().ok();
+        let starts = (0..table.shape.count()).step_by(width.max(1));
+        Ok(starts.map(|start| (start..start + width).filter_map(id).collect()).collect())
+    }
 }
 
 /// A constant array.

@@ -77,6 +77,30 @@ impl<T: Output> Out<'_, T> {
 /// A field that is both read and written.
 pub(crate) struct InOut<'a, T>(pub &'a mut T);
 
+/// A length, then a pointer to that much room.
+pub(crate) struct Room<'a, T>(Pair<usize, *mut T>, PhantomData<&'a mut T>);
+
+impl<T: Copy> Room<'_, T> {
+    pub fn fill(self, items: &[T]) -> Result<()> {
+        let Pair(room, start) = self.0;
+        if room < items.len() || start.is_null() {
+            return Err(Error::invalid(format!("there is no room for {} items", items.len())));
+        }
+        // SAFETY: `read` got this room from a caller who is still waiting.
+        unsafe { start.copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+        Ok(())
+    }
+}
+
+impl<T> Input for Room<'_, T> {
+    type Raw = Pair<usize, *mut T>;
+
+    unsafe fn read(raw: *mut Self::Raw) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        Ok(Self(unsafe { raw.read() }, PhantomData))
+    }
+}
+
 /// A length, then a pointer.
 pub(crate) struct Counted<'a, T>(pub &'a [T]);
 

@@ -12,5 +12,5 @@ mod table;
 mod tests;
 
 pub(crate) use entry::{Function, Header, call, function};
-pub(crate) use fields::{Address, Counted, InOut, Out, Released, Start};
+pub(crate) use fields::{Address, Counted, InOut, Out, Released, Room, Start};
 pub(crate) use structs::{ExecuteOptions, Launch, MemoryLayout, NamedValue, Program, Value};

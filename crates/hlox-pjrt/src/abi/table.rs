@@ -106,9 +106,9 @@ functions! {
         PJRT_Client_ProcessIndex => Client::process_index,
         PJRT_Client_PlatformVersion => Client::platform_version,
         PJRT_Client_Devices => Client::devices,
-        PJRT_Client_AddressableDevices => Client::devices,
+        PJRT_Client_AddressableDevices => Client::local_devices,
         PJRT_Client_LookupDevice => Client::device,
-        PJRT_Client_LookupAddressableDevice => Client::device,
+        PJRT_Client_LookupAddressableDevice => Client::local_device,
         PJRT_Client_AddressableMemories => Client::memories,
         PJRT_Client_Compile => load::compile,
         PJRT_Client_DefaultDeviceAssignment => Client::default_assignment,
@@ -121,7 +121,7 @@ functions! {
         PJRT_DeviceDescription_ToString => Device::long_name,
         PJRT_Device_GetDescription => Device::description,
         PJRT_Device_IsAddressable => Device::is_addressable,
-        PJRT_Device_LocalHardwareId => Device::id,
+        PJRT_Device_LocalHardwareId => Device::ordinal,
         PJRT_Device_AddressableMemories => Device::memories,
         PJRT_Device_DefaultMemory => Device::default_memory,
         PJRT_Device_MemoryStats,
@@ -239,7 +239,7 @@ functions! {
         PJRT_Layouts_PJRT_Executable_GetParameterLayouts => Executable::parameter_layouts,
     ];
     SHARDING_FUNCTIONS: 2 = [
-        PJRT_Shardings_PJRT_Executable_ParameterShardings => Executable::shardings,
-        PJRT_Shardings_PJRT_Executable_OutputShardings => Executable::shardings,
+        PJRT_Shardings_PJRT_Executable_ParameterShardings => Executable::parameter_shardings,
+        PJRT_Shardings_PJRT_Executable_OutputShardings => Executable::output_shardings,
     ];
 }

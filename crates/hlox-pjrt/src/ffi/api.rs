@@ -149,10 +149,10 @@ pub static API: Api = Api {
             Ok(())
         }),
         // RunId_Get
-        entry!(|call: Call => id: i64| call.run().map(|run| *id = run.id())),
+        entry!(|call: Call => id: i64| call.run().map(|run| *id = run.id)),
         // DeviceOrdinal_Get
-        entry!(|_call: Call => ordinal: i32| {
-            *ordinal = 0;
+        entry!(|call: Call => ordinal: i32| {
+            *ordinal = call.run.map_or(0, |run| run.device_ordinal);
             Ok(())
         }),
         // InvokeContext_FindExtension

@@ -1,7 +1,6 @@
 //! What a handler can ask about the run that it is in.
 
 use std::any::Any;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use super::abi::Stage;
@@ -17,14 +16,21 @@ const FIRST_WITH_STATE: i32 = 3;
 /// What the plugin passes to the custom calls of one run.
 pub struct RunData {
     user_data: UserData,
-    id: OnceLock<i64>,
+    /// The same on all devices of the run.
+    pub(super) id: i64,
+    pub(super) device_ordinal: i32,
     is_interrupted: AtomicBool,
 }
 
 impl RunData {
-    pub fn new(context: Option<&ExecuteContext>) -> Self {
+    pub fn new_id() -> i64 {
+        static NEXT: AtomicI64 = AtomicI64::new(1);
+        NEXT.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn new(context: Option<&ExecuteContext>, id: i64, device_ordinal: i32) -> Self {
         let user_data = context.map(ExecuteContext::user_data).unwrap_or_default();
-        Self { user_data, id: OnceLock::new(), is_interrupted: AtomicBool::new(false) }
+        Self { user_data, id, device_ordinal, is_interrupted: AtomicBool::new(false) }
     }
 
     /// Whether Ctrl-C ended a callback. The client has yet to hear of it.
@@ -45,11 +51,6 @@ impl RunData {
         found.map(|&(_, data)| data).ok_or_else(|| {
             Error::new(Code::FailedPrecondition, format!("the run has no data of type {type_id}"))
         })
-    }
-
-    pub(super) fn id(&self) -> i64 {
-        static NEXT: AtomicI64 = AtomicI64::new(1);
-        *self.id.get_or_init(|| NEXT.fetch_add(1, Ordering::Relaxed))
     }
 }
 

@@ -13,8 +13,6 @@ mod tests;
 mod top_k;
 mod workers;
 
-use std::any::Any;
-
 use hlox_ir::{
     Check, Computation, Diagnostic, ElementType, Literal, Module, Node, Op, Shape, Span,
 };
@@ -24,7 +22,7 @@ pub(crate) use self::linalg::lapack::register as register_lapack;
 pub use self::raw::Comparator;
 use self::sort::Sort;
 use self::workers::Workers;
-use crate::ThreadPool;
+use crate::{Run, ThreadPool};
 use crate::custom::Site;
 
 type Result<T = (), E = Diagnostic> = std::result::Result<T, E>;
@@ -82,7 +80,7 @@ impl Routine {
     fn run_on(
         &self,
         pool: &ThreadPool,
-        user_data: Option<&dyn Any>,
+        run: Run,
         operands: &[&[u8]],
         results: &mut [&mut [u8]],
     ) -> Result {
@@ -93,7 +91,7 @@ impl Routine {
                     |n: usize| Literal::new(self.operands[n].clone(), operands[n].to_vec());
                 hlox_ir::compare::check(demand, &literal(0), &literal(1))
             }
-            Plan::Custom(site) => site.run(pool, user_data, operands, results),
+            Plan::Custom(site) => site.run(pool, run, operands, results),
             _ if results[0].is_empty() => Ok(()),
             Plan::Sort(sort) => sort.run(workers, operands, results),
             &Plan::TopK { k, largest } => {

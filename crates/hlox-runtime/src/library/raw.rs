@@ -1,12 +1,11 @@
 //! All that is unsafe in the library.
 
-use std::any::Any;
 use std::{ptr, slice};
 
 use hlox_ir::Diagnostic;
 
 use super::Routine;
-use crate::{KernelFn, ThreadPool};
+use crate::{KernelFn, Run, ThreadPool};
 
 impl Routine {
     /// Runs the op on the buffers at the start of a list: its operands, and then its results.
@@ -18,7 +17,7 @@ impl Routine {
     pub unsafe fn run(
         &self,
         pool: &ThreadPool,
-        user_data: Option<&dyn Any>,
+        run: Run,
         buffers: &[*mut u8],
     ) -> Result<(), Diagnostic> {
         let (inputs, outputs) = buffers.split_at(self.operands.len());
@@ -36,7 +35,7 @@ impl Routine {
             });
         self.run_on(
             pool,
-            user_data,
+            run,
             &operands.collect::<Vec<_>>(),
             &mut results.collect::<Vec<_>>(),
         )

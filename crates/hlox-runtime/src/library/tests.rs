@@ -29,7 +29,7 @@ fn run_with(
         let buffers = inputs.chain(outputs).collect::<Result<Vec<_>, _>>()?;
         let addresses: Vec<_> = buffers.iter().map(Buffer::address).collect();
         // SAFETY: each buffer is new, and has its array's size.
-        unsafe { routine.run(&ThreadPool::new(threads), None, &addresses) }?;
+        unsafe { routine.run(&ThreadPool::new(threads), Default::default(), &addresses) }?;
         let outputs = shapes.zip(&buffers[operands.len()..]);
         Ok(outputs.map(|(shape, bytes)| Literal::new(shape.clone(), bytes.to_vec())).collect())
     });

@@ -11,15 +11,18 @@ pub enum Operation {
     Compilation,
     /// Evaluating one op on constants.
     Folding,
+    /// Waiting for other devices or processes.
+    Waiting,
 }
 
 impl Operation {
-    const COUNT: usize = 3;
+    const COUNT: usize = 4;
 
-    fn patience(self) -> Duration {
+    /// How long it may take before an alarm speaks, unless the user says otherwise.
+    pub fn patience(self) -> Duration {
         Duration::from_secs(match self {
             Self::Arguments => 5,
-            Self::Compilation => 10,
+            Self::Compilation | Self::Waiting => 10,
             Self::Folding => 1,
         })
     }
@@ -29,6 +32,7 @@ impl Operation {
             Self::Arguments => "initialising the arguments of",
             Self::Compilation => "compiling",
             Self::Folding => "folding the constants of",
+            Self::Waiting => "waiting for",
         }
     }
 
@@ -39,6 +43,9 @@ impl Operation {
             }
             Self::Compilation => {
                 "`--log debug` or HLOX_LOG=debug shows which step is slow; unrolled loops compile faster as `scan`"
+            }
+            Self::Waiting => {
+                "they may be slow or stopped, or have taken another branch; `--collective-timeout` or HLOX_COLLECTIVE_TIMEOUT limits the wait"
             }
             Self::Folding => "pass the constant as an argument instead",
         }
@@ -114,7 +121,7 @@ impl Board {
                 let repeat = if *count > 1 { format!(" (slow {count} times)") } else { "".into() };
                 let seconds = (now - *start).as_secs_f64();
                 say(&format!(
-                    "hlox: slow operation: still {activity} `{subject}` after {seconds:.2} s{repeat}\n  help: {advice}"
+                    "hlox: slow operation: still {activity} {subject} after {seconds:.2} s{repeat}\n  help: {advice}"
                 ));
             }
         }
@@ -127,7 +134,7 @@ impl Board {
         let Armed { operation, subject, start, state, .. } = self.armed.remove(at);
         if state == State::Spoke {
             let seconds = (now - start).as_secs_f64();
-            say(&format!("hlox: {} `{subject}` took {seconds:.2} s", operation.activity()));
+            say(&format!("hlox: {} {subject} took {seconds:.2} s", operation.activity()));
         }
     }
 }
@@ -149,7 +156,7 @@ mod tests {
     #[test]
     fn an_alarm_speaks_once_during_the_work_and_then_gives_the_total() {
         let mut board = Board::new();
-        let ticket = board.arm(at(100), Operation::Arguments, "f", None);
+        let ticket = board.arm(at(100), Operation::Arguments, "`f`", None);
         assert_eq!(board.next_deadline(), at(105));
         assert!(heard(|say| board.ring(at(104), say)).is_empty());
 

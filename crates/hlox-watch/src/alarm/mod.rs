@@ -27,6 +27,16 @@ pub struct Alarm(Option<Ticket>);
 impl Alarm {
     /// `patience` replaces the operation's own; [`Duration::MAX`] means no alarm.
     pub fn arm(operation: Operation, subject: &str, patience: Option<Duration>) -> Self {
+        Self::arm_late(operation, &format!("`{subject}`"), patience, Duration::ZERO)
+    }
+
+    /// The same for an operation that has already lasted a while. The subject gets no quotes.
+    pub fn arm_late(
+        operation: Operation,
+        subject: &str,
+        patience: Option<Duration>,
+        lasted: Duration,
+    ) -> Self {
         if patience == Some(Duration::MAX) {
             return Self(None);
         }
@@ -34,7 +44,7 @@ impl Alarm {
         // Without the thread, an alarm still speaks when its operation ends.
         STARTED.call_once(|| _ = thread::Builder::new().name("hlox-alarm".into()).spawn(watch));
         let mut watch = lock(&WATCH);
-        let ticket = watch.board.arm(now(), operation, subject, patience);
+        let ticket = watch.board.arm(now().saturating_sub(lasted), operation, subject, patience);
         if watch.board.next_deadline() < watch.wakes_at {
             CHANGED.notify_one();
         }
@@ -52,7 +62,8 @@ impl Drop for Alarm {
 
 fn now() -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed()
+    // The clock starts late, so that operations can have begun before its first reading.
+    START.elapsed() + Duration::from_secs(u32::MAX.into())
 }
 
 fn watch() {

@@ -116,7 +116,8 @@ impl<'a> Reader<'a> {
             (Vhlo, 12) => member(stream, &["DEFAULT", "THREE_FRY", "PHILOX"])?,
             (Vhlo, 16) => member(stream, &["INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"])?,
             (Vhlo, 10) => self.alias(stream)?,
-            (Sdy, 2) => Attribute::Integers(stream.list(|s| self.mesh_axis_size(s.number()?))?),
+            (Vhlo, code @ 21..=25) => self.vhlo_mesh_part(code, stream)?,
+            (Sdy, code) => self.shardy(code, stream)?,
             _ => Attribute::Opaque,
         })
     }
@@ -181,13 +182,6 @@ impl<'a> Reader<'a> {
             ("operand_index", Attribute::Integer(stream.signed()?.into())),
             ("operand_tuple_indices", Attribute::Integers(stream.list(Stream::signed)?)),
         ]))
-    }
-
-    fn mesh_axis_size(&mut self, number: usize) -> Result<i64> {
-        self.spend(1)?;
-        let (_, mut stream) = self.tables.attribute(number)?;
-        let (_code, _name) = (stream.number()?, stream.number()?);
-        stream.signed()
     }
 }
 

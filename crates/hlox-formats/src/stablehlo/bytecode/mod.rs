@@ -7,6 +7,7 @@ mod attributes;
 mod config;
 mod locations;
 mod ops;
+mod sharding;
 mod stream;
 mod tables;
 #[cfg(test)]

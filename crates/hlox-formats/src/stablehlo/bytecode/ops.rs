@@ -33,7 +33,12 @@ impl OpInfo {
             ("builtin", "unrealized_conversion_cast") => {
                 ("builtin.unrealized_conversion_cast", None)
             }
-            ("sdy", "mesh") => ("sdy.mesh", Some("mesh _")),
+            ("sdy", "mesh") => ("sdy.mesh", Some("mesh sym_name")),
+            ("sdy", "manual_computation") => {
+                ("sdy.manual_computation", Some("in_shardings manual_axes out_shardings"))
+            }
+            ("sdy", "reshard") => ("sdy.reshard", Some("sharding")),
+            ("sdy", "sharding_constraint") => ("sdy.sharding_constraint", Some("sharding")),
             ("sdy", "constant") => ("sdy.constant", Some("value")),
             ("sdy", _) => {
                 (sdy(op).ok_or_else(|| too_new(format_args!("the op `sdy.{op}`")))?, None)
@@ -62,9 +67,8 @@ fn vhlo(op: &str) -> Result<(&'static str, &'static str)> {
 
 fn sdy(op: &str) -> Option<&'static str> {
     const NAMES: &str = "sdy.all_gather sdy.all_reduce sdy.all_slice sdy.all_to_all \
-        sdy.collective_permute sdy.manual_computation sdy.named_computation \
-        sdy.propagation_barrier sdy.reduce_scatter sdy.replicated_to_unreduced sdy.reshard \
-        sdy.return sdy.sharded_to_unreduced sdy.sharding_constraint sdy.sharding_group";
+        sdy.collective_permute sdy.named_computation sdy.propagation_barrier sdy.reduce_scatter \
+        sdy.replicated_to_unreduced sdy.return sdy.sharded_to_unreduced sdy.sharding_group";
     NAMES.split(' ').find(|name| name.strip_prefix("sdy.") == Some(op))
 }
 
@@ -97,6 +101,7 @@ const CONVOLUTION_WITHOUT_PADDING: &str = "batch_group_count feature_group_count
     rhs_dilation window_reversal window_strides";
 
 vhlo_ops! {
+    "async_done" "async_start"
     "abs" "add" "after_all" "and" "atan2" "bitcast_convert" "case" "ceil" "clamp" "complex"
     "convert" "count_leading_zeros" "create_token" "divide" "dynamic_pad" "dynamic_reshape"
     "dynamic_update_slice" "floor" "fma" "if" "imag" "is_finite" "maximum" "minimum" "multiply"
@@ -107,16 +112,19 @@ vhlo_ops! {
     "cbrt" "cosine" "exponential" "exponential_minus_one" "log" "log_plus_one" "logistic" "rsqrt"
     "sine" "sqrt" "tan" "tanh" => ["", "_"];
     "dot" "exp2" "log2" "map" => ["_"];
-    "all_gather" => ["_ _ replica_groups _"; 2];
-    "all_reduce" => ["_ replica_groups _"; 2];
-    "all_to_all" => ["_ _ replica_groups _ _"; 2];
+    "all_gather" => ["all_gather_dim channel_id replica_groups use_global_device_ids"; 2];
+    "all_reduce" => ["channel_id replica_groups use_global_device_ids"; 2];
+    "all_to_all" => ["channel_id concat_dimension replica_groups _ split_dimension"; 2];
     "batch_norm_grad" "batch_norm_inference" "batch_norm_training" => ["epsilon feature_index"];
     "broadcast" => ["broadcast_sizes"];
     "broadcast_in_dim" => ["broadcast_dimensions"];
     "cholesky" => ["lower"];
-    "collective_broadcast" => ["_ replica_groups", "_ has_dynamic_root replica_groups"];
-    "collective_permute" => ["_ source_target_pairs"];
-    "collective_reduce" => ["_ has_dynamic_root replica_groups _"];
+    "collective_broadcast" => [
+        "channel_id replica_groups",
+        "channel_id has_dynamic_root replica_groups",
+    ];
+    "collective_permute" => ["channel_id source_target_pairs"];
+    "collective_reduce" => ["channel_id has_dynamic_root replica_groups use_global_device_ids"];
     "compare" => ["compare_type comparison_direction"];
     "composite" => ["composite_attributes decomposition name _"; 2];
     "concatenate" "get_dimension_size" "set_dimension_size" => ["dimension"];
@@ -154,7 +162,7 @@ vhlo_ops! {
     "pad" => ["edge_padding_high edge_padding_low interior_padding"];
     "reduce" "reverse" => ["dimensions"];
     "reduce_precision" => ["exponent_bits mantissa_bits"];
-    "reduce_scatter" => ["_ replica_groups _ _"];
+    "reduce_scatter" => ["channel_id replica_groups scatter_dimension use_global_device_ids"];
     "reduce_window" => ["base_dilations padding window_dilations window_dimensions window_strides"];
     "rng_bit_generator" => ["rng_algorithm"];
     "scatter" => [

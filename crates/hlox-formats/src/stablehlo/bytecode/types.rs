@@ -79,7 +79,8 @@ impl<'a> Reader<'a> {
                 Err(Diagnostic::unsupported("an unranked shape is not supported"))
             }
             (Vhlo, 22) | (Stablehlo, 0) => Ok(Type::Token),
-            (Vhlo, 23) | (Builtin, 15) => {
+            // A future counts as a tuple.
+            (Vhlo, 23 | 42) | (Builtin, 15) => {
                 *members = stream.list(|stream| self.known_type(stream.number()?))?;
                 Ok(Type::Tuple(members.iter().map(|member| member.id).collect()))
             }

@@ -4,13 +4,17 @@ use hlox_ir::{Diagnostic, Module};
 use rustc_hash::FxHashMap;
 
 use super::attributes::Attributes;
+use super::devices::parallel_programs;
 use super::entry::Entry;
+use super::meshes::Meshes;
+use super::sharded::involves_devices;
 use super::specialise::Specialiser;
 use super::{Importer, composite, signature, top_k};
+use crate::devices::Mesh;
 use crate::stablehlo::Result;
 use crate::stablehlo::kind::OpKind;
-use crate::stablehlo::program::{Integers, Operation, Program, Region};
-use crate::{Arguments, Signature};
+use crate::stablehlo::program::{Attribute, Operation, Program, Region};
+use crate::{Grid, Reading, Signature};
 
 /// A function with a body.
 pub struct Function<'p> {
@@ -21,12 +25,11 @@ pub struct Function<'p> {
 
 /// The functions of a program, by number.
 pub struct Functions<'p> {
-    program: &'p Program<'p>,
+    pub program: &'p Program<'p>,
     module_name: Option<&'p str>,
-    partitions: usize,
-    replicas: usize,
-    /// Whether any mesh has more than one device.
-    has_wide_mesh: bool,
+    /// The devices that the module states.
+    grid: Grid,
+    meshes: FxHashMap<&'p str, &'p Mesh>,
     list: Vec<Function<'p>>,
     numbers: FxHashMap<&'p str, usize>,
 }
@@ -64,9 +67,8 @@ impl<'p> Functions<'p> {
         let mut functions = Self {
             program,
             module_name: None,
-            partitions: 1,
-            replicas: 1,
-            has_wide_mesh: false,
+            grid: Grid::ONE,
+            meshes: FxHashMap::default(),
             list: Vec::new(),
             numbers: FxHashMap::default(),
         };
@@ -82,8 +84,8 @@ impl<'p> Functions<'p> {
                 (OpKind::Module, [body]) => {
                     self.module_name = self.module_name.or(attributes.optional("sym_name")?);
                     let count = |key| attributes.or_default::<usize>(key);
-                    self.partitions = self.partitions.max(count("mhlo.num_partitions")?);
-                    self.replicas = self.replicas.max(count("mhlo.num_replicas")?);
+                    self.grid.partitions = self.grid.partitions.max(count("mhlo.num_partitions")?);
+                    self.grid.replicas = self.grid.replicas.max(count("mhlo.num_replicas")?);
                     self.collect(&body.operations)?;
                 }
                 (OpKind::Function, [body]) if !body.operations.is_empty() => {
@@ -94,8 +96,12 @@ impl<'p> Functions<'p> {
                     self.list.push(Function { name, operation, body });
                 }
                 (OpKind::Mesh, _) => {
-                    let sizes: Integers = attributes.required("mesh")?;
-                    self.has_wide_mesh |= sizes.iter().any(|&size| size > 1);
+                    let Attribute::Mesh(mesh) = attributes.required::<&Attribute>("mesh")? else {
+                        return Err(attributes.wrong("mesh", "a mesh"));
+                    };
+                    let size = mesh.size().map_err(|error| error.at(operation.span))?;
+                    self.grid.partitions = self.grid.partitions.max(size);
+                    self.meshes.insert(attributes.required("sym_name")?, mesh);
                 }
                 (OpKind::Function, _) => {}
                 _ => return invalid(format!("`{}` stands outside a function", operation.name)),
@@ -154,21 +160,26 @@ impl<'p> Functions<'p> {
     }
 
     /// A module of one function and all that it reaches.
-    pub fn import(
-        &self,
-        entry: usize,
-        arguments: Option<Arguments<'_>>,
-    ) -> Result<(Module, Signature)> {
-        let name = self.module_name.unwrap_or(self.list[entry].name);
-        let Self { partitions, replicas, .. } = *self;
-        let has_many_devices = partitions > 1 || replicas > 1 || self.has_wide_mesh;
-        let new_importer = || Importer::new(self.program, Module::new(name), has_many_devices);
+    pub fn import(&self, entry: usize, reading: Reading<'_>) -> Result<(Module, Signature)> {
+        let (main, span) = (&self.list[entry], self.list[entry].operation.span);
         // This also refuses recursion, which specialising relies on.
         let order = self.callees_first(entry..entry + 1)?;
-        let (main, span) = (&self.list[entry], self.list[entry].operation.span);
+        let mut among_devices = Vec::new();
+        for &number in &order {
+            self.list[number].body.walk(&mut |op| among_devices.extend(involves_devices(op).then_some(op)));
+        }
+        let stated = match among_devices.iter().find(|op| op.kind == OpKind::RunParallel) {
+            Some(operation) => parallel_programs(operation)?.0,
+            None => self.grid,
+        };
+        let (grid, name) = (reading.counts.resolve(stated)?, self.module_name.unwrap_or(main.name));
+        let new_importer = || Importer::new(self, Module::new(name), Meshes { grid, named: &self.meshes });
+        let (parameters, results) = signature::ports(self.program, main)?;
+        let mut signature = Signature { parameters, results, grid, runs_once: false };
+
         let parameters = Entry::new(self.program, main).map_err(|error| error.at(span))?;
-        let module = if parameters.is_specialised(arguments.is_some()) {
-            parameters.specialise(arguments, |given| {
+        let module = if parameters.is_specialised(reading.arguments.is_some()) {
+            parameters.specialise(reading.arguments, |given| {
                 let specialiser = Some(Specialiser::new(self, &self.program.operations));
                 let mut importer = Importer { specialiser, ..new_importer() };
                 importer.function(main, Some(given)).map_err(|error| error.at(span))?;
@@ -182,11 +193,15 @@ impl<'p> Functions<'p> {
                     .imported
                     .insert(function.name, id.map_err(|e| e.at(function.operation.span))?);
             }
+            if grid.partitions > 1 && grid.replicas == 1 && !self.meshes.is_empty() {
+                // This bounds the depth of inlining.
+                hlox_ir::verify_calls(&importer.module)?;
+                signature.runs_once = among_devices.is_empty();
+                importer.sharded_entry(main, &mut signature).map_err(|error| error.at(span))?;
+            }
             importer.module
         };
         hlox_ir::verify_calls(&module)?;
-        let (parameters, results) = signature::ports(self.program, main)?;
-        let mut signature = Signature { parameters, results, partitions, replicas };
         Ok((crate::bounded::pad(module, &mut signature)?, signature))
     }
 
@@ -194,7 +209,10 @@ impl<'p> Functions<'p> {
     fn calls(&self, number: usize) -> Result<Vec<(usize, &'p Operation<'p>)>> {
         let mut calls = Vec::new();
         self.list[number].body.walk(&mut |operation| {
-            if composite::native_op(self.program, operation).is_none() {
+            if operation.kind == OpKind::RunParallel {
+                let names = parallel_programs(operation).into_iter().flat_map(|(_, names)| names);
+                calls.extend(names.map(|name| (Ok(name), operation)));
+            } else if composite::native_op(self.program, operation).is_none() {
                 calls.extend(callee_name(operation).transpose().map(|name| (name, operation)));
             }
         });

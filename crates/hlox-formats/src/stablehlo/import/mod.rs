@@ -13,8 +13,10 @@ mod elementwise;
 mod entry;
 mod fold;
 mod functions;
+mod meshes;
 mod movement;
 mod regions;
+mod sharded;
 mod signature;
 mod specialise;
 #[cfg(test)]
@@ -23,22 +25,30 @@ mod top_k;
 mod translate;
 mod windows;
 
-use hlox_ir::{Builder, ComputationId, Diagnostic, Module, Op, Value, ValueList};
+use hlox_ir::{BinaryOp, Builder, ComputationId, Diagnostic, Module, Op, Value, ValueList};
 use rustc_hash::FxHashMap;
 
 use self::attributes::Attributes;
 use self::functions::Function;
 pub use self::functions::{Functions, callee_name, function_name};
+use self::meshes::Meshes;
+use self::sharded::{View, Wholes, only_region};
 use self::specialise::{Given, Specialiser};
 use self::translate::Translation;
 use super::Result;
 use super::kind::OpKind;
 use super::program::{Operation, Program, Region, Type, TypeId, ValueId, Values};
-use crate::compose::{BatchNorm, Graph};
+use crate::compose::reducer;
 
 struct Importer<'p> {
     program: &'p Program<'p>,
-    has_many_devices: bool,
+    functions: &'p Functions<'p>,
+    meshes: Meshes<'p>,
+    view: View,
+    wholes: Wholes,
+    /// How many ops, and how many levels of regions and functions, have been inlined.
+    inlined_ops: usize,
+    inlined_depth: usize,
     module: Module,
     /// The innermost computation under construction.
     builder: Builder,
@@ -51,11 +61,17 @@ struct Importer<'p> {
 }
 
 impl<'p> Importer<'p> {
-    fn new(program: &'p Program<'p>, module: Module, has_many_devices: bool) -> Self {
+    fn new(functions: &'p Functions<'p>, module: Module, meshes: Meshes<'p>) -> Self {
+        let program = functions.program;
         let bindings = vec![ValueList::new(); program.value_types.len()];
         Self {
             program,
-            has_many_devices,
+            functions,
+            meshes,
+            view: View::Own,
+            wholes: Wholes::default(),
+            inlined_ops: 0,
+            inlined_depth: 0,
             module,
             builder: Builder::new(""),
             bindings,
@@ -73,12 +89,30 @@ impl<'p> Importer<'p> {
         let outer = std::mem::replace(&mut self.builder, Builder::new(function.name));
         self.builder.span = function.operation.span;
         self.bind_parameters(function.body.arguments, given)?;
+        let outer_wholes = std::mem::take(&mut self.wholes);
         let results = self.block(function.body)?;
-        let declared: &[TypeId] = Attributes::of(function.operation).required("function_type")?;
-        let name = format!("@{}", function.name);
-        self.check_types(&name, &results, &self.program.leaf_types(declared.iter().copied())?)?;
+        self.check_results(function, &results)?;
+        self.wholes = outer_wholes;
         let builder = std::mem::replace(&mut self.builder, outer);
         Ok(self.module.add(builder.finish(results)))
+    }
+
+    fn check_results(&self, function: &Function<'p>, results: &[Value]) -> Result<()> {
+        let declared: &[TypeId] = Attributes::of(function.operation).required("function_type")?;
+        let name = format!("@{}", function.name);
+        self.check_types(&name, results, &self.program.leaf_types(declared.iter().copied())?)
+    }
+
+    /// Imports a region in the place of what `name` says it belongs to.
+    fn inline(&mut self, name: &str, region: &'p Region<'p>, arguments: &[Value]) -> Result<ValueList> {
+        if self.inlined_depth == Module::MAX_DEPTH {
+            return Err(super::too_deep());
+        }
+        self.bind(name, region.arguments, arguments)?;
+        self.inlined_depth += 1;
+        let results = self.block(region)?;
+        self.inlined_depth -= 1;
+        Ok(results.into())
     }
 
     fn bind_parameters(&mut self, arguments: Values, given: Option<&Given>) -> Result<()> {
@@ -120,17 +154,27 @@ impl<'p> Importer<'p> {
             OpKind::Call | OpKind::Composite => self.call(operation),
             OpKind::CustomCall => {
                 let function = self.callee(operation)?;
-                self.translate(operation, function.as_slice())
+                match self.view {
+                    View::Repeated => self.repeated_custom_call(operation, function.as_slice()),
+                    _ => self.translate(operation, function.as_slice()),
+                }
             }
             OpKind::GetTupleElement => self.tuple_element(operation),
             OpKind::BatchNormGrad | OpKind::BatchNormInference | OpKind::BatchNormTraining => {
                 self.batch_norm(operation)
             }
-            OpKind::DeviceId | OpKind::Collective | OpKind::ManualComputation => {
-                self.on_one_device(operation)
+            OpKind::ReplicaId | OpKind::PartitionId => {
+                let (grid, is_replica) = (self.meshes.grid, operation.kind == OpKind::ReplicaId);
+                grid.own_id(&mut self.graph(), is_replica).map(|id| smallvec::smallvec![id])
             }
+            OpKind::Collective(name) => self.collective(operation, name),
+            OpKind::RunParallel => self.run_parallel(operation),
+            OpKind::ManualComputation => self.manual_computation(operation),
+            OpKind::Identity if self.view != View::Own => Ok(self.constrain(operation)),
             OpKind::SelectAndScatter => self.select_and_scatter(operation),
-            OpKind::NamedComputation => self.inline(operation),
+            OpKind::NamedComputation => {
+                self.inline(operation.name, only_region(operation)?, &self.arrays(&operation.operands))
+            }
             _ => self.closed_regions(operation).and_then(|ids| self.translate(operation, &ids)),
         }?;
         if self.specialiser.is_some() {
@@ -148,9 +192,16 @@ impl<'p> Importer<'p> {
         operation: &'p Operation<'p>,
         regions: &[ComputationId],
     ) -> Result<ValueList> {
-        let (program, attributes) = (self.program, Attributes::of(operation));
-        let operands = self.arrays(&operation.operands);
-        let graph = Graph { module: &self.module, builder: &mut self.builder };
+        self.translate_on(operation, self.arrays(&operation.operands), regions)
+    }
+
+    fn translate_on(
+        &mut self,
+        operation: &'p Operation<'p>,
+        operands: ValueList,
+        regions: &[ComputationId],
+    ) -> Result<ValueList> {
+        let (program, attributes, graph) = (self.program, Attributes::of(operation), self.graph());
         Translation { program, operation, attributes, operands, regions, graph }.results()
     }
 
@@ -161,13 +212,18 @@ impl<'p> Importer<'p> {
         let element = element.ok_or_else(|| {
             Diagnostic::invalid(format!("`{}` takes floating-point operands", operation.name))
         })?;
-        let adder = self.module.add(BatchNorm::adder(element));
+        let adder = self.module.add(reducer(BinaryOp::Add, element));
         self.translate(operation, &[adder])
     }
 
     fn call(&mut self, operation: &'p Operation<'p>) -> Result<ValueList> {
         if let Some(op) = composite::native_op(self.program, operation) {
             return self.add(op, &self.arrays(&operation.operands));
+        }
+        if self.view != View::Own
+            && let Some(function) = callee_name(operation)?.and_then(|name| self.functions.named(name))
+        {
+            return self.inline_function(function, &self.arrays(&operation.operands));
         }
         let callee = self.callee(operation)?;
         let callee = callee.ok_or_else(|| Diagnostic::internal("a call came before its callee"))?;

@@ -133,7 +133,9 @@ impl<'p> Importer<'p> {
         self.bind_parameters(region.arguments, given)?;
         let declared = self.builder.parameters().len();
         let outer_bindings = self.bind_captures(&outer, captures);
+        let outer_wholes = std::mem::take(&mut self.wholes);
         let mut results = self.block(region)?;
+        self.wholes = outer_wholes;
         if returns_captures {
             results.extend(&self.builder.parameters()[declared..]);
         }

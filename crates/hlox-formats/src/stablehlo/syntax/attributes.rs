@@ -131,11 +131,17 @@ impl<'a> Parser<'a> {
         let mut fields = Fields::new();
         match name.split_once('.').unwrap_or((name, "")) {
             ("stablehlo" | "mhlo", "dot" | "gather" | "scatter" | "output_operand_alias")
+            | ("stablehlo" | "mhlo", "channel_handle" | "replica_group_mesh_axes")
             | ("chlo", "ragged_dot") => {
                 self.list(["<", ">"], |parser| parser.field(&mut fields))?;
                 Ok(Attribute::Record(fields))
             }
-            ("sdy", "mesh") => self.mesh_sizes(),
+            ("sdy", "mesh") => self.shardy_mesh(),
+            ("sdy", "sharding") => self.hint(Self::sharding),
+            ("sdy", "sharding_per_value") => self.hint(Self::sharding_per_value),
+            ("sdy", "") if self.cursor.rest().starts_with("<manual_axes") => self.hint(Self::manual_axes),
+            ("stablehlo" | "mhlo", "mesh") => self.stablehlo_mesh(),
+            ("stablehlo" | "mhlo", "axis_ref") => self.stablehlo_axis(),
             ("stablehlo" | "mhlo", "conv") => {
                 self.cursor.expect("<")?;
                 let axes = self.convolution_axes()?;

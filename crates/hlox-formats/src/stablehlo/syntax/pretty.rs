@@ -52,7 +52,7 @@ impl<'a> Parser<'a> {
                 operation.attributes.push(("index", Attribute::Integer(self.cursor.integer()?)));
                 self.cursor.expect("]")
             }
-            OpKind::Identity | OpKind::ShardingGroup | OpKind::Collective => {
+            OpKind::Identity | OpKind::ShardingGroup => {
                 self.among_shardings(operation)
             }
             OpKind::OptimizationBarrier => {

@@ -15,7 +15,7 @@ impl<'a> Parser<'a> {
             self.cursor.advance(spelling.len());
             return Ok(id);
         }
-        if self.cursor.eat_word("tuple") {
+        if self.cursor.eat_word("tuple") || self.cursor.eat_word("!stablehlo.future") {
             let mut members = Types::new();
             self.list(["<", ">"], |parser| parser.nested(Self::one_type).map(|m| members.push(m)))?;
             return Ok(self.program.new_type(Type::Tuple(members)));

@@ -125,9 +125,9 @@ fn call(
         ..CustomCall::default()
     };
     let _mode = FloatMode::enter(Subnormals::Flush);
-    let shared = custom::evaluate(&call, operands, &ThreadPool::new(3))?;
+    let shared = custom::evaluate(&call, operands, &ThreadPool::new(3), Default::default())?;
     call.aliases.push(Alias { result: 0, operand: 0 });
-    let alone = custom::evaluate(&call, operands, &ThreadPool::new(1))?;
+    let alone = custom::evaluate(&call, operands, &ThreadPool::new(1), Default::default())?;
     assert!(alone == shared, "{} depends on the threads", call.target);
     Ok(alone)
 }

@@ -1,0 +1,85 @@
+//! The arguments of each device, and the results that it is expected to give.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use hlox::{Array, Module, Options, internal};
+use hlox_formats::arrays::{self, Role};
+use hlox_formats::{Port, Recorded};
+use hlox_ir::{Literal, Shape};
+use hlox_runtime::ThreadPool;
+use hlox_watch::{Alarm, Operation};
+
+use crate::console::{Failure, Result};
+use crate::devices::Local;
+use crate::generate::{Mode, generate};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Arguments: a .npz or .safetensors file (arg0, arg1, ...), or a .npy file once per parameter
+    #[arg(long, value_name = "FILE")]
+    pub inputs: Vec<PathBuf>,
+    /// How to make arguments without --inputs [default: a snapshot's own, or else random]
+    #[arg(long, value_name = "MODE", conflicts_with = "inputs", alias = "hlo_argument_mode")]
+    arguments: Option<Mode>,
+    /// Seed of the random arguments
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl Arguments {
+    /// The run in a snapshot, unless other arguments are asked for.
+    pub fn replayed<'m>(&self, module: &'m Module) -> Option<&'m Recorded> {
+        internal::recorded(module).filter(|_| self.inputs.is_empty() && self.arguments.is_none())
+    }
+
+    pub fn make(&self, module: &Module, options: &Options, device: Local) -> Result<Vec<Array>> {
+        let (graph, mode) = (internal::graph(module), self.arguments.unwrap_or(Mode::Random));
+        let (parameters, _) = internal::shapes(module);
+        let _inside =
+            tracing::info_span!("arguments", device = device.number, program = graph.name).entered();
+        let _alarm = (mode != Mode::Uninitialized)
+            .then(|| Alarm::arm(Operation::Arguments, &graph.name, options.alarm_after));
+        if let Some(Recorded { arguments, .. }) = self.replayed(module) {
+            let (held, needed) = (arguments.len(), module.devices());
+            if held != needed {
+                return Err(Failure::new(format_args!(
+                    "the snapshot has the arguments of {held} of {needed} devices: give --arguments or --inputs"
+                )));
+            }
+            return arguments[device.number].iter().map(|x| Ok(internal::from_literal(x)?)).collect();
+        }
+        if self.inputs.is_empty() {
+            let pool = ThreadPool::new(internal::threads(options));
+            let mut arrays = generate(graph, mode, self.seed, device.number, &pool)?;
+            // The rest are the sizes of bounded axes, which follow from the arrays.
+            arrays.truncate(parameters.len());
+            return Ok(arrays);
+        }
+        let literals = stored(&self.inputs, Role::Arguments, module, device)?.into_iter();
+        literals.zip(&parameters).map(|(x, shape)| Ok(internal::to_argument(&x, shape)?)).collect()
+    }
+}
+
+/// A device's arrays: its parts of those in the files that are named, or else its own files.
+pub fn stored(paths: &[PathBuf], role: Role, module: &Module, device: Local) -> Result<Vec<Literal>> {
+    let (signature, (parameters, results)) = (internal::signature(module), internal::shapes(module));
+    let (ports, shapes) = match role {
+        Role::Arguments => (&signature.parameters, parameters),
+        Role::Results => (&signature.results, results),
+    };
+    let own: Vec<_> = paths.iter().map(|path| device.file(path)).collect();
+    if !paths.iter().any(|path| path.exists()) && own.iter().any(|path| path.exists()) {
+        return Ok(arrays::read(&own, role, &Vec::from_iter(&shapes))?);
+    }
+    let shardings = || ports.iter().filter(|port| !port.is_token).map(|port: &Port| &port.sharding);
+    let wholes: Vec<Shape> = (shardings().zip(shapes))
+        .map(|(sharding, part)| sharding.as_ref().map_or(part.clone(), |s| s.whole_shape(&part)))
+        .collect();
+    let arrays = arrays::read(paths, role, &Vec::from_iter(&wholes))?.into_iter().zip(shardings());
+    let part = |(whole, sharding): (Literal, &Option<hlox_formats::Sharding>)| match sharding {
+        Some(sharding) => Ok(sharding.part_of(&whole, device.number)?),
+        None => Ok(whole),
+    };
+    arrays.map(part).collect()
+}

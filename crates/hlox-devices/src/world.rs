@@ -1,0 +1,278 @@
+//! The processes of one launch. They greet each other before they do anything together.
+//!
+//! After a failure, messages may be left over that later runs would take for their own. So the
+//! first failure is told to everyone, and ends all work between processes.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use hlox_ir::Diagnostic;
+
+use crate::mpi::{Functions, MAX_TAG, Mpi};
+use crate::transport::{Incoming, Outgoing, Transfer, Transport, out_of_step};
+use crate::wait::{Wait, listed};
+use crate::{Launch, Patience, Result, Seat, Team, failure, lock};
+
+/// The tags of messages. Each pair of devices has one of its own, from `FIRST_DATA` on.
+const GREETING: usize = 0;
+const FAILURE: usize = 1;
+const FIRST_DATA: usize = 2;
+
+const MAX_LOCAL_DEVICES: usize = (MAX_TAG - FIRST_DATA).isqrt();
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// A launcher kills all processes when one fails. This gives them time to say why they stop.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// This process among the others.
+pub struct World {
+    mpi: &'static Mpi,
+    patience: Patience,
+    /// Why nothing more can be done together.
+    end: OnceLock<String>,
+    /// Held by the thread whose run is under way.
+    turn: Mutex<()>,
+    /// Asks the thread that started MPI to finish it, and hears when it has.
+    keeper: Mutex<(Sender<()>, Receiver<Result<&'static Mpi>>)>,
+}
+
+impl World {
+    /// Joins the other processes. A process does so once: later calls give the same outcome.
+    pub fn join(launch: &Launch, patience: Patience) -> Result<&'static Self> {
+        static WORLD: OnceLock<Result<World>> = OnceLock::new();
+        WORLD.get_or_init(|| Self::start(launch, patience)).as_ref().map_err(Clone::clone)
+    }
+
+    /// Starting and finishing MPI both block, so a thread of their own waits in them.
+    fn start(launch: &Launch, patience: Patience) -> Result<Self> {
+        let functions = Functions::load(&launch.libraries)?;
+        let ((order, orders), (report, reports)) = (channel(), channel());
+        let keep = move || {
+            let started = functions.start().map(|mpi| &*Box::leak(Box::new(mpi)));
+            if let (Ok(()), Ok(mpi), Ok(())) = (report.send(started.clone()), started, orders.recv()) {
+                mpi.finish();
+                _ = report.send(Ok(mpi));
+            }
+        };
+        let keeper = thread::Builder::new().name("hlox-mpi".into()).spawn(keep);
+        keeper.map_err(|e| Diagnostic::limit(format!("cannot start a thread for MPI: {e}")))?;
+        let mpi = hear(&reports, patience, "start")?;
+        hlox_watch::name_process(mpi.rank);
+        let keeper = Mutex::new((order, reports));
+        Ok(Self { mpi, patience, end: OnceLock::new(), turn: Mutex::new(()), keeper })
+    }
+
+    /// The number of this process, which is its rank.
+    pub fn process(&self) -> usize {
+        self.mpi.rank
+    }
+
+    /// How many processes there are.
+    pub fn processes(&self) -> usize {
+        self.mpi.size
+    }
+
+    /// This process's own file: after the first, `trace.process_2.json` for `trace.json`.
+    pub fn file(&self, path: &Path) -> PathBuf {
+        let own = path.with_extension(format!("process_{}", self.process()));
+        match self.process() {
+            0 => path.into(),
+            _ => own.with_added_extension(path.extension().unwrap_or_default()),
+        }
+    }
+
+    /// The number that each process gives. `what` says what it counts.
+    pub fn gather(&self, what: &str, own: u64) -> Result<Vec<u64>> {
+        let _turn = self.take_turn()?;
+        let mut all = self.greet(&self.others(), &format!("count the {what}"), own, None)?;
+        all.insert(self.process(), own);
+        Ok(all)
+    }
+
+    /// Waits until the other processes of a team are about to run the same program.
+    pub(crate) fn begin(&self, team: &Team, cancel: Option<&AtomicBool>) -> Result<MutexGuard<'_, ()>> {
+        if team.seats.iter().any(|seat| seat.place >= MAX_LOCAL_DEVICES) {
+            let message = format!("each of several processes has {MAX_LOCAL_DEVICES} devices at most");
+            return Err(Diagnostic::limit(message));
+        }
+        let turn = self.take_turn()?;
+        let firsts = team.seats.iter().filter(|seat| seat.place == 0).map(|seat| seat.process);
+        let peers: Vec<_> = firsts.filter(|&process| process != self.process()).collect();
+        let theirs = self.greet(&peers, &format!("run `{}`", team.program), team.fingerprint, cancel)?;
+        match peers.iter().zip(theirs).find(|&(_, theirs)| theirs != team.fingerprint) {
+            None => Ok(turn),
+            Some((peer, _)) => Err(self.failed(self.differs(*peer, format_args!("`{}` differs", team.program)))),
+        }
+    }
+
+    /// Tells the others that this process has failed, unless one has said so already.
+    pub fn fail(&self, cause: &str) {
+        if self.end.set(format!("process {} has failed: {cause}", self.process())).is_ok() {
+            for peer in self.others() {
+                // Nothing more can be done for a process that this does not reach.
+                _ = self.mpi.send(peer, FAILURE, clipped(cause).into()).map(|mut sent| sent.poll().is_ok());
+            }
+        }
+    }
+
+    /// Ends the work between processes. Unless one has failed, it waits until all have come here.
+    pub fn leave(&self) -> Result {
+        let met = self.take_turn().and_then(|_turn| self.greet(&self.others(), "end", 0, None));
+        met.inspect_err(|_| thread::sleep(GRACE))?;
+        _ = self.end.set("the processes have parted".into());
+        let (order, reports) = &*lock(&self.keeper);
+        _ = order.send(());
+        hear(reports, self.patience, "end").map(drop)
+    }
+
+    /// Fails if any process has.
+    pub(crate) fn check(&self) -> Result {
+        if self.end.get().is_none()
+            && let Some(peer) = self.mpi.probe(FAILURE)?
+        {
+            self.end.get_or_init(|| {
+                let mut request = self.mpi.receive(peer, FAILURE, MAX_TEXT_BYTES).ok();
+                let cause = request.as_mut().and_then(|request| request.poll().ok()?.map(text));
+                format!("process {peer} has failed: {}", cause.unwrap_or_default())
+            });
+        }
+        self.end.get().map_or(Ok(()), |cause| Err(failure(cause)))
+    }
+
+    fn others(&self) -> Vec<usize> {
+        (0..self.processes()).filter(|&process| process != self.process()).collect()
+    }
+
+    fn take_turn(&self) -> Result<MutexGuard<'_, ()>> {
+        let mut wait = Wait::new(self.patience);
+        loop {
+            self.check()?;
+            match self.turn.try_lock() {
+                Ok(turn) => return Ok(turn),
+                Err(_) => wait.pause(|| "another run of this process on several".into())?,
+            }
+        }
+    }
+
+    /// Tells some processes what this one is about to do, which they must be too, and a number.
+    /// Gives their numbers.
+    fn greet(
+        &self,
+        peers: &[usize],
+        intent: &str,
+        number: u64,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<Vec<u64>> {
+        let greeting = [&number.to_le_bytes(), clipped(intent)].concat();
+        let meet = || {
+            let mut pending = Vec::new();
+            for (at, &peer) in peers.iter().enumerate() {
+                let sent = self.mpi.send(peer, GREETING, greeting.clone())?;
+                pending.push((at, sent, self.mpi.receive(peer, GREETING, 8 + MAX_TEXT_BYTES)?));
+            }
+            let (mut numbers, mut wait) = (vec![0; peers.len()], Wait::new(self.patience));
+            loop {
+                for index in (0..pending.len()).rev() {
+                    let (at, sent, answer) = &mut pending[index];
+                    let answer = sent.poll()?.and(answer.poll()?).and_then(<[u8]>::split_first_chunk);
+                    let Some((theirs, their_intent)) = answer else { continue };
+                    if text(their_intent) != text(clipped(intent)) {
+                        let how = format_args!("they are about to {} and to {intent}", text(their_intent));
+                        return Err(self.differs(peers[*at], how));
+                    }
+                    numbers[*at] = u64::from_le_bytes(*theirs);
+                    pending.remove(index);
+                }
+                if pending.is_empty() {
+                    return Ok(numbers);
+                }
+                if cancel.is_some_and(|flag| flag.load(Relaxed)) {
+                    return Err(Diagnostic::limit("the run was cancelled"));
+                }
+                self.check()?;
+                let missing = || pending.iter().map(|&(at, ..)| format!("process {}", peers[at]));
+                wait.pause(|| format!("{} to {intent}", listed(missing())))?;
+            }
+        };
+        meet().map_err(|error| self.failed(error))
+    }
+
+    fn differs(&self, peer: usize, how: fmt::Arguments) -> Diagnostic {
+        failure(format!("processes {peer} and {} hold different programs: {how}", self.process())).help(
+            "all must run the same programs in the same order, with the same devices, release of \
+             hlox and instruction set",
+        )
+    }
+
+    fn failed(&self, error: Diagnostic) -> Diagnostic {
+        self.fail(&error.message);
+        error
+    }
+}
+
+/// A message starts with a hash of the collective's name and sizes.
+impl Transport for World {
+    fn send<'a>(&'a self, from: Seat, to: Seat, data: &'a Outgoing) -> Result<Transfer<'a>> {
+        let label = label(data.name, data.arrays.iter().map(|array| array.len()));
+        let message = [&[&label[..]], &data.arrays[..]].concat().concat();
+        let mut request = self.mpi.send(to.process, tag(from, to), message)?;
+        Ok(Box::new(move || Ok(request.poll()?.is_some())))
+    }
+
+    fn receive<'a>(&'a self, from: Seat, to: Seat, mut room: Incoming<'a>) -> Result<Transfer<'a>> {
+        let sizes = || room.arrays.iter().map(|array| array.len());
+        let (label, length) = (label(room.name, sizes()), sizes().sum::<usize>());
+        let mut request = self.mpi.receive(from.process, tag(from, to), label.len() + length)?;
+        Ok(Box::new(move || {
+            let Some(message) = request.poll()? else { return Ok(false) };
+            let mut rest = message.strip_prefix(&label).ok_or_else(|| out_of_step(room.name, from))?;
+            for array in &mut room.arrays {
+                let (own, later) = rest.split_at(array.len());
+                array.copy_from_slice(own);
+                rest = later;
+            }
+            Ok(true)
+        }))
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "World(process {} of {})", self.process(), self.processes())
+    }
+}
+
+fn hear<T>(reports: &Receiver<Result<T>>, patience: Patience, verb: &str) -> Result<T> {
+    let mut wait = Wait::new(patience);
+    loop {
+        match reports.try_recv() {
+            Ok(report) => return report,
+            Err(_) => wait.pause(|| format!("the other processes to {verb}"))?,
+        }
+    }
+}
+
+fn tag(from: Seat, to: Seat) -> usize {
+    FIRST_DATA + from.place * MAX_LOCAL_DEVICES + to.place
+}
+
+fn label(name: &str, sizes: impl Iterator<Item = usize>) -> [u8; 8] {
+    let mut hasher = DefaultHasher::new();
+    name.hash(&mut hasher);
+    sizes.for_each(|size| hasher.write_usize(size));
+    hasher.finish().to_le_bytes()
+}
+
+fn clipped(text: &str) -> &[u8] {
+    &text.as_bytes()[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+}
+
+fn text(padded: &[u8]) -> String {
+    String::from_utf8_lossy(padded).trim_end_matches('\0').into()
+}
