@@ -11,6 +11,7 @@ FOLDER = Path(__file__).parent.parent / "tests" / "bytecode"
 VERSIONS = {
     "old_ops": ["0.9.0", "0.12.0", "0.14.0", "0.15.0", "1.25.0"],
     "new_ops": ["1.25.0"],
+    "devices": ["1.25.0"],
 }
 
 
@@ -19,7 +20,7 @@ def main() -> None:
         text = (FOLDER / f"{name}.mlir").read_text()
         for version in versions:
             module = mlir.ir.Module.parse(text, mlir.make_ir_context())
-            with_shardy = name == "new_ops"
+            with_shardy = name != "old_ops"
             bytecode = stablehlo.serialize_portable_artifact(module, version, with_shardy)
             (FOLDER / f"{name}.{version}.mlirbc").write_bytes(bytecode)
 

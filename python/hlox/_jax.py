@@ -61,8 +61,10 @@ def _register_once() -> None:
 
     @functools.cache
     def client(devices: int, _processes: object) -> Any:
-        made = bridge.make_pjrt_c_api_client("hlox", {"num_devices": devices} if devices > 0 else {})
-        # It must run before JAX's own handler, which waits for processes that may be waiting for us.
+        made = bridge.make_pjrt_c_api_client(
+            "hlox", {"num_devices": devices} if devices > 0 else {}
+        )
+        # This runs before JAX's own handler, which waits for processes that may be waiting for us.
         atexit.register(library().hlox_leave)
         return made
 

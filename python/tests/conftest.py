@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +28,16 @@ def python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def results_on_four_devices(tmp_path_factory):
+    """The file that `programs_on_devices.py` saves in one process, for each platform."""
+    script, folder = (
+        Path(__file__).with_name("programs_on_devices.py"),
+        tmp_path_factory.mktemp("four"),
+    )
+    for platform in ["hlox", "cpu"]:
+        environment = os.environ | {"JAX_PLATFORMS": platform, "JAX_NUM_CPU_DEVICES": "4"}
+        subprocess.run([sys.executable, script, folder / platform], env=environment, check=True)
+    return {platform: folder / f"{platform}.npz" for platform in ["hlox", "cpu"]}

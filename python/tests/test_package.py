@@ -60,19 +60,18 @@ def test_a_bad_setting_is_named(python):
     assert "HLOX_THREADS is `many`" in error
 
 
-def test_settings_take_effect_and_missing_devices_are_told(python):
+def test_settings_take_effect(python):
     code = """
-import logging.handlers, warnings, jax, numpy as np
+import warnings, jax, numpy as np
 warnings.simplefilter("error")
-logging.getLogger("hlox").addHandler(log := logging.handlers.BufferingHandler(9))
 version = jax.devices()[0].client.platform_version
 print("portable" in version, np.asarray(jax.numpy.multiply(np.float32(1e-38), 1e-3)) > 0)
-print(log.buffer[0].getMessage(), jax.config.jax_platforms, jax.devices("cpu"))
+print(jax.config.jax_platforms, jax.devices("cpu"))
 """
-    settings = {"HLOX_ISA": "portable", "HLOX_SUBNORMALS": "keep", "JAX_NUM_CPU_DEVICES": "4"}
+    settings = {"HLOX_ISA": "portable", "HLOX_SUBNORMALS": "keep", "JAX_NUM_CPU_DEVICES": "2"}
     assert python(code, **settings).splitlines() == [
         "True True",
-        "hlox has one device, not the 4 that were asked for hlox [HloxDevice(id=0)]",
+        "hlox [HloxDevice(id=0), HloxDevice(id=1)]",
     ]
 
 

@@ -37,7 +37,8 @@ impl Arguments {
         let (graph, mode) = (internal::graph(module), self.arguments.unwrap_or(Mode::Random));
         let (parameters, _) = internal::shapes(module);
         let _inside =
-            tracing::info_span!("arguments", device = device.number, program = graph.name).entered();
+            tracing::info_span!("arguments", device = device.number, program = graph.name)
+                .entered();
         let _alarm = (mode != Mode::Uninitialized)
             .then(|| Alarm::arm(Operation::Arguments, &graph.name, options.alarm_after));
         if let Some(Recorded { arguments, .. }) = self.replayed(module) {
@@ -47,7 +48,10 @@ impl Arguments {
                     "the snapshot has the arguments of {held} of {needed} devices: give --arguments or --inputs"
                 )));
             }
-            return arguments[device.number].iter().map(|x| Ok(internal::from_literal(x)?)).collect();
+            return arguments[device.number]
+                .iter()
+                .map(|x| Ok(internal::from_literal(x)?))
+                .collect();
         }
         if self.inputs.is_empty() {
             let pool = ThreadPool::new(internal::threads(options));
@@ -62,8 +66,14 @@ impl Arguments {
 }
 
 /// A device's arrays: its parts of those in the files that are named, or else its own files.
-pub fn stored(paths: &[PathBuf], role: Role, module: &Module, device: Local) -> Result<Vec<Literal>> {
-    let (signature, (parameters, results)) = (internal::signature(module), internal::shapes(module));
+pub fn stored(
+    paths: &[PathBuf],
+    role: Role,
+    module: &Module,
+    device: Local,
+) -> Result<Vec<Literal>> {
+    let (signature, (parameters, results)) =
+        (internal::signature(module), internal::shapes(module));
     let (ports, shapes) = match role {
         Role::Arguments => (&signature.parameters, parameters),
         Role::Results => (&signature.results, results),

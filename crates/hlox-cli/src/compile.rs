@@ -39,7 +39,8 @@ enum Emit {
 
 impl Compile {
     pub fn execute(&self, settings: &Settings) -> Result<()> {
-        let reading = Reading { counts: self.devices.counts(&settings.options())?, ..Reading::default() };
+        let reading =
+            Reading { counts: self.devices.counts(&settings.options())?, ..Reading::default() };
         let module = Input::read(&self.module)?.parse(&self.inputs, reading)?;
         let stage = match self.emit {
             Emit::Hlo => Stage::Hlo,

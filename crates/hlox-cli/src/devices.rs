@@ -40,9 +40,13 @@ impl Devices {
     fn per_process(&self) -> Result<Option<usize>> {
         let flags = env::var("XLA_FLAGS").unwrap_or_default();
         match (self.devices, internal::devices_in_xla_flags(&flags)) {
-            (None, Some(text)) => count(text).map(|count| count.try_into().ok()).map_err(|expected| {
-                Failure::Usage(format!("the number of devices in XLA_FLAGS is `{text}`: {expected}"))
-            }),
+            (None, Some(text)) => {
+                count(text).map(|count| count.try_into().ok()).map_err(|expected| {
+                    Failure::Usage(format!(
+                        "the number of devices in XLA_FLAGS is `{text}`: {expected}"
+                    ))
+                })
+            }
             (devices, _) => Ok(devices.map(usize::from)),
         }
     }
@@ -99,7 +103,11 @@ impl Local {
     /// The device's own file: among several, `out.device_2.npz` for `out.npz`.
     pub fn file(self, path: &Path) -> PathBuf {
         let own = path.with_extension(format!("device_{}", self.number));
-        if self.has_company { own.with_added_extension(path.extension().unwrap_or_default()) } else { path.into() }
+        if self.has_company {
+            own.with_added_extension(path.extension().unwrap_or_default())
+        } else {
+            path.into()
+        }
     }
 }
 

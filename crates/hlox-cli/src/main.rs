@@ -54,7 +54,8 @@ fn main() -> ExitCode {
     let matches = Cli::command().get_matches_from(xla::without_debug_flags(std::env::args_os()));
     let Cli { command, settings } = Cli::from_arg_matches(&matches).unwrap_or_else(|e| e.exit());
     let mut options = settings.options();
-    let launch = Launch::detect(|name| std::env::var_os(name)).filter(|_| matches!(command, Command::Run(_)));
+    let launch = Launch::detect(|name| std::env::var_os(name))
+        .filter(|_| matches!(command, Command::Run(_)));
     let world = match launch.map(|launch| internal::join(&mut options, &launch)).transpose() {
         Ok(world) => world,
         Err(error) => return Failure::from(error).report(),
@@ -81,14 +82,19 @@ fn exit_code(outcome: Result<()>) -> ExitCode {
 }
 
 /// Works with the log and the trace that the settings ask for. Failed work leaves its trace too.
-fn watched(settings: &Settings, options: &Options, work: impl FnOnce() -> Result<()>) -> Result<()> {
+fn watched(
+    settings: &Settings,
+    options: &Options,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     if let Some(filter) = &settings.log {
         hlox_watch::log_to_stderr(filter).map_err(|expected| {
             Failure::Usage(format!("--log or HLOX_LOG is `{filter}`, but must be {expected}"))
         })?;
     }
     let Some(path) = &settings.trace else { return work() };
-    let (destination, recording) = (Destination::new(&devices::process_file(path, options))?, Recording::start());
+    let (destination, recording) =
+        (Destination::new(&devices::process_file(path, options))?, Recording::start());
     let outcome = work();
     let written = destination.write(|out| recording.finish().write_chrome(out));
     outcome.and(written.map_err(Failure::from))

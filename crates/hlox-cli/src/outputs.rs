@@ -30,15 +30,17 @@ impl Outputs {
         let mut outputs = Self { process, ..Self::default() };
         if let Some(path) = arrays.or(literals) {
             match Format::from_extension(path) {
-                Some(format) => outputs.arrays = Destination::new(path).map(|_| Some((path.into(), format)))?,
+                Some(format) => {
+                    outputs.arrays = Destination::new(path).map(|_| Some((path.into(), format)))?
+                }
                 None if arrays.is_some() => {
                     return Err(Failure::Usage(
                         "--outputs must end in .npz, .safetensors or .npy".into(),
                     ));
                 }
                 None => {
-                    outputs.literals =
-                        xla::literal_destination(path, [process, 0], 0).map(|_| Some(path.into()))?
+                    outputs.literals = xla::literal_destination(path, [process, 0], 0)
+                        .map(|_| Some(path.into()))?
                 }
             }
         }
@@ -55,9 +57,12 @@ impl Outputs {
         if let Some((path, format)) = &self.arrays {
             let arrays: Vec<_> =
                 results.iter().map(|x| (internal::shape(x), x.as_bytes())).collect();
-            Destination::new(&device.file(path))?.write(|out| format.write(Role::Results, &arrays, out))?;
+            Destination::new(&device.file(path))?
+                .write(|out| format.write(Role::Results, &arrays, out))?;
         }
-        self.literals.iter().try_for_each(|path| xla::write_literals(path, [self.process, device.number], results))
+        self.literals
+            .iter()
+            .try_for_each(|path| xla::write_literals(path, [self.process, device.number], results))
     }
 
     pub fn write_report(&self, report: &Report) -> Result<()> {

@@ -41,6 +41,10 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // MPICH's `gforker` launcher drops output from the first character that is not ASCII.
+        let time = |seconds| {
+            if self.devices > 1 { time(seconds).replace('µ', "u") } else { time(seconds) }
+        };
         let mut runs = self.run_seconds.clone();
         runs.sort_by(f64::total_cmp);
         write!(f, "parse {}, compile {}", time(self.parse_seconds), time(self.compile_seconds))?;

@@ -92,12 +92,18 @@ impl Run {
         }
         let report = self.report.as_ref().map(|path| process_file(path, options));
         let process = internal::world(options).map_or(0, |world| world.process());
-        Outputs::new(self.outputs.as_deref(), self.xla.literals.as_deref(), report.as_deref(), process)
+        Outputs::new(
+            self.outputs.as_deref(),
+            self.xla.literals.as_deref(),
+            report.as_deref(),
+            process,
+        )
     }
 
     fn run_module(&self, path: &Path, options: &Options, outputs: &Outputs) -> Result<()> {
         let (isa, input) = (internal::isa(options)?.name(), Input::read(path)?);
-        let (removes_transfers, counts) = (self.xla.removes_transfers, self.devices.counts(options)?);
+        let (removes_transfers, counts) =
+            (self.xla.removes_transfers, self.devices.counts(options)?);
         let reading = Reading { removes_transfers, counts, arguments: None };
         let (mut module, parse_seconds) = timed(|| input.parse(&self.arguments.inputs, reading))?;
         if let Some(trips) = self.xla.trips() {
@@ -169,7 +175,9 @@ impl Run {
     ) -> Result<(Vec<Vec<Array>>, Vec<f64>)> {
         let run = || match arguments {
             [only] if team.size() == 1 => executable.run(only).map(|results| vec![results]),
-            _ => team.run(arguments.to_vec(), None, |device, own| internal::execute(executable, own, device.into())),
+            _ => team.run(arguments.to_vec(), None, |device, own| {
+                internal::execute(executable, own, device.into())
+            }),
         };
         let (mut results, mut times) = (Vec::new(), Vec::new());
         for _ in 0..self.repeats {

@@ -103,7 +103,9 @@ impl Test {
     fn run(&self, test: &Module, options: &Options) -> std::result::Result<Outcome, hlox::Error> {
         let arguments = vec![Vec::new(); test.devices()];
         if self.interpret {
-            let interpret = |device: Device<'_>, own: Vec<_>| internal::interpret_on(device, test, options, &own);
+            let interpret = |device: Device<'_>, own: Vec<_>| {
+                internal::interpret_on(device, test, options, &own)
+            };
             internal::Team::here(test, options).run(arguments, None, interpret)?;
         } else {
             internal::compile_unfolded(test, options)?.run_on_devices(&arguments)?;

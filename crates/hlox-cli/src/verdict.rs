@@ -60,7 +60,13 @@ impl Tolerances {
     }
 
     /// A line for each result of one device that is not as expected.
-    fn differences(&self, device: Local, results: &[Array], expected: &[Literal], authority: &str) -> Result<String> {
+    fn differences(
+        &self,
+        device: Local,
+        results: &[Array],
+        expected: &[Literal],
+        authority: &str,
+    ) -> Result<String> {
         let _inside = tracing::info_span!("compare", device = device.number).entered();
         if results.len() != expected.len() {
             let (found, stored) = (results.len(), expected.len());
@@ -76,7 +82,8 @@ impl Tolerances {
             let absolute = self.atol.or(self.abs_error_bound).unwrap_or(default.absolute);
             let actual = internal::to_literal(result)?;
             if let Err(mismatch) = within(Tolerance { relative, absolute }, &actual, expected) {
-                differences += &format!("\n  {}{}: {mismatch}", device.prefix(), Role::Results.name(number));
+                differences +=
+                    &format!("\n  {}{}: {mismatch}", device.prefix(), Role::Results.name(number));
                 if element.real().is_float() {
                     differences += &format!(" (rtol {relative:e}, atol {absolute:e})");
                 }

@@ -32,6 +32,12 @@ pub struct XlaFlags {
     /// Has no effect: the content tells the format
     #[arg(long = "input_format", value_name = "FORMAT")]
     input_format: Option<String>,
+    /// Has no effect: HLO that is not partitioned runs whole on each device
+    #[arg(long = "use_spmd_partitioning", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    use_spmd_partitioning: Option<Option<String>>,
+    /// Has no effect: HLO always runs as it is
+    #[arg(long = "is_spmd_partitioned_module", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    is_spmd_partitioned_module: Option<Option<String>>,
 }
 
 impl XlaFlags {
@@ -65,10 +71,15 @@ pub fn without_debug_flags(words: impl Iterator<Item = OsString>) -> Vec<OsStrin
 }
 
 /// Where XLA puts the text of a result: for `out.txt`, in `out.task_T.device_D.literal_N.txt`.
-pub fn literal_destination(path: &Path, [process, device]: [usize; 2], number: usize) -> Result<Destination> {
+pub fn literal_destination(
+    path: &Path,
+    [process, device]: [usize; 2],
+    number: usize,
+) -> Result<Destination> {
     let extension = path.extension().unwrap_or("txt".as_ref()).display();
     Ok(Destination::new(
-        &path.with_extension(format!("task_{process}.device_{device}.literal_{number}.{extension}")),
+        &path
+            .with_extension(format!("task_{process}.device_{device}.literal_{number}.{extension}")),
     )?)
 }
 

@@ -59,7 +59,8 @@ fn hire() -> Result<Sender<Job>> {
             _ = done.send(panic::catch_unwind(AssertUnwindSafe(|| work(number))));
         }
     };
-    let started = thread::Builder::new().name("hlox-device".into()).stack_size(STACK_BYTES).spawn(serve);
+    let started =
+        thread::Builder::new().name("hlox-device".into()).stack_size(STACK_BYTES).spawn(serve);
     started.map_err(|e| Diagnostic::limit(format!("cannot start a thread for a device: {e}")))?;
     Ok(sender)
 }

@@ -150,7 +150,9 @@ impl Mpi {
     pub fn send(&self, to: usize, tag: usize, bytes: Vec<u8>) -> Result<Request<'_>> {
         self.request(bytes, |start, count, communicator, handle| {
             // SAFETY: the request keeps the bytes for as long as MPI may read them.
-            unsafe { (self.functions.send)(start, count, BYTE, to as _, tag as _, communicator, handle) }
+            unsafe {
+                (self.functions.send)(start, count, BYTE, to as _, tag as _, communicator, handle)
+            }
         })
     }
 
@@ -179,7 +181,9 @@ impl Mpi {
         let (communicator, mut has_come, mut status) = (lock(&self.communicator), 0, [0; 8]);
         let probe = self.functions.probe;
         // SAFETY: it writes only these variables.
-        let code = unsafe { probe(ANY_SOURCE, tag as _, *communicator, &raw mut has_come, &raw mut status) };
+        let code = unsafe {
+            probe(ANY_SOURCE, tag as _, *communicator, &raw mut has_come, &raw mut status)
+        };
         self.functions.check(code).map(|()| (has_come != 0).then_some(status[0] as usize))
     }
 
@@ -200,7 +204,9 @@ impl Request<'_> {
             let (_alone, functions) = (lock(&self.mpi.communicator), &self.mpi.functions);
             let mut is_complete = 0;
             // SAFETY: the handle is active, and a null status is one to ignore.
-            functions.check(unsafe { (functions.test)(handle, &raw mut is_complete, ptr::null_mut()) })?;
+            functions.check(unsafe {
+                (functions.test)(handle, &raw mut is_complete, ptr::null_mut())
+            })?;
             if is_complete == 0 {
                 return Ok(None);
             }

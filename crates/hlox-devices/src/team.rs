@@ -36,6 +36,8 @@ pub struct Team {
     pub world: Option<&'static World>,
     /// How long devices wait for each other.
     pub patience: Patience,
+    /// Whether the caller's thread only waits. Otherwise it runs the first device, which is quicker.
+    pub spares_caller: bool,
 }
 
 /// What the devices of this process share during a run.
@@ -108,7 +110,9 @@ impl Team {
             has_ended: local.iter().map(|_| AtomicBool::new(false)).collect(),
         };
         let desks: Vec<_> = inputs.into_iter().map(|x| Mutex::new((Some(x), None))).collect();
-        let started = crew::all_at_once(local.len(), &|place| {
+        let spared = usize::from(self.spares_caller);
+        let started = crew::all_at_once(spared + local.len(), &|thread| {
+            let Some(place) = thread.checked_sub(spared) else { return };
             let ((number, seat), (input, output)) = (local[place], &mut *lock(&desks[place]));
             let device = Device { seat, number, round: Some(&round) };
             let _ending = Ending(device);
@@ -193,26 +197,23 @@ impl<'a> Device<'a> {
         outgoing: &[Outgoing],
         incoming: impl IntoIterator<Item = Incoming<'r>>,
     ) -> Result {
-        let round = self.round.ok_or_else(|| Diagnostic::invalid(format!("{name} needs a team")))?;
+        let round =
+            self.round.ok_or_else(|| Diagnostic::invalid(format!("{name} needs a team")))?;
         let mut pending = Vec::new();
         for data in outgoing {
             let peer = round.team.seats[data.to];
             pending.push((peer, round.transport(self.seat, peer).send(self.seat, peer, data)?));
         }
         for Incoming { from, name, arrays } in incoming {
-            let (peer, arrays) = (round.team.seats[from], arrays.into_iter().map(|array| &mut *array).collect());
+            let (peer, arrays) =
+                (round.team.seats[from], arrays.into_iter().map(|array| &mut *array).collect());
             let room = Incoming { from, name, arrays };
             pending.push((peer, round.transport(peer, self.seat).receive(peer, self.seat, room)?));
         }
         self.complete(round, name, pending)
     }
 
-    fn complete(
-        &self,
-        round: &Round,
-        name: &str,
-        mut pending: Vec<(Seat, Transfer)>,
-    ) -> Result {
+    fn complete(&self, round: &Round, name: &str, mut pending: Vec<(Seat, Transfer)>) -> Result {
         let mut wait = Wait::new(round.team.patience);
         loop {
             let before = pending.len();
@@ -244,7 +245,10 @@ impl<'a> Device<'a> {
                 missing.sort_unstable_by_key(|seat| seat.id);
                 missing.dedup();
                 let missing = listed(missing.into_iter().map(|seat| round.describe(seat)));
-                format!("{missing} in {name} of `{}` on device {}", round.team.program, self.seat.id)
+                format!(
+                    "{missing} in {name} of `{}` on device {}",
+                    round.team.program, self.seat.id
+                )
             })?;
         }
     }

@@ -65,7 +65,11 @@ impl Wait {
             return Err(failure(format!("timed out after {seconds} s of waiting for {awaited}"))
                 .help("`--collective-timeout` or HLOX_COLLECTIVE_TIMEOUT sets the limit"));
         }
-        if lasted < WAKEFUL_TIME { thread::yield_now() } else { thread::sleep(NAP) }
+        if lasted < WAKEFUL_TIME {
+            thread::yield_now()
+        } else {
+            thread::sleep(NAP)
+        }
         Ok(())
     }
 }

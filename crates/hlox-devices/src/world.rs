@@ -55,7 +55,9 @@ impl World {
         let ((order, orders), (report, reports)) = (channel(), channel());
         let keep = move || {
             let started = functions.start().map(|mpi| &*Box::leak(Box::new(mpi)));
-            if let (Ok(()), Ok(mpi), Ok(())) = (report.send(started.clone()), started, orders.recv()) {
+            if let (Ok(()), Ok(mpi), Ok(())) =
+                (report.send(started.clone()), started, orders.recv())
+            {
                 mpi.finish();
                 _ = report.send(Ok(mpi));
             }
@@ -96,18 +98,26 @@ impl World {
     }
 
     /// Waits until the other processes of a team are about to run the same program.
-    pub(crate) fn begin(&self, team: &Team, cancel: Option<&AtomicBool>) -> Result<MutexGuard<'_, ()>> {
+    pub(crate) fn begin(
+        &self,
+        team: &Team,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<MutexGuard<'_, ()>> {
         if team.seats.iter().any(|seat| seat.place >= MAX_LOCAL_DEVICES) {
-            let message = format!("each of several processes has {MAX_LOCAL_DEVICES} devices at most");
+            let message =
+                format!("each of several processes has {MAX_LOCAL_DEVICES} devices at most");
             return Err(Diagnostic::limit(message));
         }
         let turn = self.take_turn()?;
         let firsts = team.seats.iter().filter(|seat| seat.place == 0).map(|seat| seat.process);
         let peers: Vec<_> = firsts.filter(|&process| process != self.process()).collect();
-        let theirs = self.greet(&peers, &format!("run `{}`", team.program), team.fingerprint, cancel)?;
+        let theirs =
+            self.greet(&peers, &format!("run `{}`", team.program), team.fingerprint, cancel)?;
         match peers.iter().zip(theirs).find(|&(_, theirs)| theirs != team.fingerprint) {
             None => Ok(turn),
-            Some((peer, _)) => Err(self.failed(self.differs(*peer, format_args!("`{}` differs", team.program)))),
+            Some((peer, _)) => {
+                Err(self.failed(self.differs(*peer, format_args!("`{}` differs", team.program))))
+            }
         }
     }
 
@@ -116,7 +126,10 @@ impl World {
         if self.end.set(format!("process {} has failed: {cause}", self.process())).is_ok() {
             for peer in self.others() {
                 // Nothing more can be done for a process that this does not reach.
-                _ = self.mpi.send(peer, FAILURE, clipped(cause).into()).map(|mut sent| sent.poll().is_ok());
+                _ = self
+                    .mpi
+                    .send(peer, FAILURE, clipped(cause).into())
+                    .map(|mut sent| sent.poll().is_ok());
             }
         }
     }
@@ -180,10 +193,14 @@ impl World {
             loop {
                 for index in (0..pending.len()).rev() {
                     let (at, sent, answer) = &mut pending[index];
-                    let answer = sent.poll()?.and(answer.poll()?).and_then(<[u8]>::split_first_chunk);
+                    let answer =
+                        sent.poll()?.and(answer.poll()?).and_then(<[u8]>::split_first_chunk);
                     let Some((theirs, their_intent)) = answer else { continue };
                     if text(their_intent) != text(clipped(intent)) {
-                        let how = format_args!("they are about to {} and to {intent}", text(their_intent));
+                        let how = format_args!(
+                            "they are about to {} and to {intent}",
+                            text(their_intent)
+                        );
                         return Err(self.differs(peers[*at], how));
                     }
                     numbers[*at] = u64::from_le_bytes(*theirs);
@@ -231,7 +248,8 @@ impl Transport for World {
         let mut request = self.mpi.receive(from.process, tag(from, to), label.len() + length)?;
         Ok(Box::new(move || {
             let Some(message) = request.poll()? else { return Ok(false) };
-            let mut rest = message.strip_prefix(&label).ok_or_else(|| out_of_step(room.name, from))?;
+            let mut rest =
+                message.strip_prefix(&label).ok_or_else(|| out_of_step(room.name, from))?;
             for array in &mut room.arrays {
                 let (own, later) = rest.split_at(array.len());
                 array.copy_from_slice(own);

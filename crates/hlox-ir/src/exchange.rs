@@ -1,6 +1,8 @@
 //! The one way in which devices hand arrays to each other. Every collective is made of it.
 
-use crate::{Config, ConfigValue, CustomCall, Diagnostic, ElementType, Layout, Literal, Shape, Slot};
+use crate::{
+    Config, ConfigValue, CustomCall, Diagnostic, ElementType, Layout, Literal, Shape, Slot,
+};
 
 /// Each device gets one piece of the operands from each device on a list.
 ///
@@ -14,6 +16,9 @@ pub struct Exchange {
     pub lists: Vec<Vec<usize>>,
     /// One for each device.
     pub routes: Vec<Route>,
+    /// Whether each device instead gets the sum of its senders' whole operands, added in their
+    /// order. Its piece is then its own position among them, and all of them share its list.
+    pub sums: bool,
 }
 
 /// What one device gets.
@@ -33,6 +38,10 @@ impl Exchange {
     /// The most devices that a program runs on.
     pub const MAX_DEVICES: usize = 4096;
 
+    /// The types that can be summed.
+    pub const SUMMED: [ElementType; 4] =
+        [ElementType::F32, ElementType::F64, ElementType::S32, ElementType::S64];
+
     /// The call of [`Self::DEVICE_NUMBER`].
     pub fn device_number() -> CustomCall {
         call(Self::DEVICE_NUMBER.into(), Config::new(), &[], vec![Shape::scalar(ElementType::S32)])
@@ -40,11 +49,12 @@ impl Exchange {
 
     /// The call that makes this exchange, which messages call `name`.
     pub fn to_call(&self, name: &str, operands: &[Shape]) -> CustomCall {
-        let tables: [(_, Vec<usize>); 4] = [
+        let tables: [(_, Vec<usize>); 5] = [
             ("senders", self.lists.concat()),
             ("lengths", self.lists.iter().map(Vec::len).collect()),
             ("lists", self.routes.iter().map(|route| route.list).collect()),
             ("pieces", self.routes.iter().map(|route| route.piece).collect()),
+            ("sums", vec![self.sums.into()]),
         ];
         let config = tables.map(|(key, numbers)| {
             let shape = Shape::new(ElementType::S32, &[numbers.len()]);
@@ -80,6 +90,7 @@ impl Exchange {
         Some(Self {
             lists: lists.collect::<Option<_>>()?,
             routes: routes.map(|(list, piece)| Route { list, piece }).collect(),
+            sums: table("sums")? == [1],
         })
     }
 
@@ -91,12 +102,24 @@ impl Exchange {
             sorted.push(self.routes.len());
             sorted.is_sorted_by(|earlier, later| earlier < later)
         };
-        let is_route = |route: &Route| route.list < self.lists.len() && Some(route.piece) < pieces;
-        !self.routes.is_empty() && self.lists.iter().all(is_list) && self.routes.iter().all(is_route)
+        let is_route = |(device, route): (usize, &Route)| match self.lists.get(route.list) {
+            Some(list) if self.sums => list.get(route.piece) == Some(&device),
+            list => list.is_some() && Some(route.piece) < pieces,
+        };
+        let can_sum = operands.iter().all(|shape| Self::SUMMED.contains(&shape.element()))
+            && self.lists.iter().map(Vec::len).sum::<usize>() == self.routes.len();
+        !self.routes.is_empty()
+            && self.lists.iter().all(is_list)
+            && self.routes.iter().enumerate().all(is_route)
+            && (can_sum || !self.sums)
     }
 
     fn results(&self, operands: &[Shape]) -> Vec<Shape> {
-        let result = |x: &Shape| Shape::new(x.element(), &[&[self.longest_list()], &x.dims()[1..]].concat());
+        if self.sums {
+            return operands.into();
+        }
+        let result =
+            |x: &Shape| Shape::new(x.element(), &[&[self.longest_list()], &x.dims()[1..]].concat());
         operands.iter().map(result).collect()
     }
 }

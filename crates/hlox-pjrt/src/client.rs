@@ -34,7 +34,9 @@ impl Client {
         let mut options = settings::from_environment()?;
         let own = settings::devices(option("num_devices"))?;
         let (process, counts) = match option("num_nodes") {
-            Some(count @ 2..) => processes::join(&mut options, option("node_id").unwrap_or(0), count, own)?,
+            Some(count @ 2..) => {
+                processes::join(&mut options, option("node_id").unwrap_or(0), count, own)?
+            }
             _ => (0, vec![own]),
         };
         settings::start_tracing(&options)?;
@@ -83,9 +85,16 @@ impl Client {
     }
 
     /// The devices for a program, by their numbers in its grid.
-    pub fn assign(&self, Placement { grid, ids, ordinal }: &Placement) -> Result<Vec<&'static Device>> {
+    pub fn assign(
+        &self,
+        Placement { grid, ids, ordinal }: &Placement,
+    ) -> Result<Vec<&'static Device>> {
         let Some(ids) = ids else {
-            return if *grid == Grid::ONE { Ok(vec![find(&self.local, *ordinal as i64)?]) } else { self.first(*grid) };
+            return if *grid == Grid::ONE {
+                Ok(vec![find(&self.local, *ordinal as i64)?])
+            } else {
+                self.first(*grid)
+            };
         };
         if std::collections::BTreeSet::from_iter(ids).len() < ids.len() {
             return Err(Error::invalid("the device assignment names a device twice"));
@@ -102,7 +111,12 @@ impl Client {
         })
     }
 
-    pub fn default_assignment(&self, replicas: u32, partitions: u32, room: Room<i32>) -> Result<()> {
+    pub fn default_assignment(
+        &self,
+        replicas: u32,
+        partitions: u32,
+        room: Room<i32>,
+    ) -> Result<()> {
         let grid = Grid { replicas: replicas as usize, partitions: partitions as usize };
         let devices = self.assign(&Placement { grid, ids: None, ordinal: 0 })?;
         room.fill(&Vec::from_iter(devices.iter().map(|device| device.id())))

@@ -50,7 +50,8 @@ impl Device {
     pub fn all(counts: &[usize], here: usize) -> Vec<&'static Self> {
         static KNOWN: Mutex<BTreeMap<Place, &Device>> = Mutex::new(BTreeMap::new());
         let mut known = lock(&KNOWN);
-        let each = counts.iter().enumerate().flat_map(|(p, &count)| (0..count).map(move |o| (p, o)));
+        let each =
+            counts.iter().enumerate().flat_map(|(p, &count)| (0..count).map(move |o| (p, o)));
         let device = |(id, (process, ordinal))| {
             let place = Place { id, process, ordinal, is_here: process == here };
             *known.entry(place).or_insert_with(|| Self::new(place))
@@ -61,7 +62,8 @@ impl Device {
     fn new(place: Place) -> &'static Self {
         let id = place.id;
         let (name, long_name) = (format!("cpu:{id}"), format!("HloxDevice(id={id})"));
-        let device = &*Box::leak(Box::new(Self { place, name, long_name, memories: OnceLock::new() }));
+        let device =
+            &*Box::leak(Box::new(Self { place, name, long_name, memories: OnceLock::new() }));
         let memory = |kind: MemoryKind| {
             let name = format!("HloxMemory(device={id}, kind={})", kind.name());
             &*Box::leak(Box::new(Memory { vtable: Address::NULL, device, kind, name }))
@@ -143,7 +145,9 @@ impl Memory {
         let named = memory.map(|memory| memory.device.memory(memory.kind));
         match named.or(device.map(Device::default_memory)) {
             Some(memory) if memory.device.is_addressable() => Ok(memory),
-            Some(memory) => Err(Error::invalid(format!("{} is in another process", memory.device.name))),
+            Some(memory) => {
+                Err(Error::invalid(format!("{} is in another process", memory.device.name)))
+            }
             None => Err(Error::null("both the device and the memory")),
         }
     }

@@ -36,7 +36,12 @@ impl Drop for Executable {
 }
 
 impl Executable {
-    pub fn compile(stored: Stored, options: &hlox::Options, grid: Grid, seats: Vec<Seat>) -> Result<Self> {
+    pub fn compile(
+        stored: Stored,
+        options: &hlox::Options,
+        grid: Grid,
+        seats: Vec<Seat>,
+    ) -> Result<Self> {
         hlox_runtime::check_process()?;
         let module = stored.module(grid)?;
         let (graph, signature) = (internal::graph(&module), internal::signature(&module));
@@ -75,7 +80,14 @@ impl Executable {
     }
 
     pub fn output_shardings(&self) -> (usize, (Address, Address)) {
-        self.results.shardings(self.grid.partitions)
+        static NO_BYTES: &usize = &0;
+        match self.results.shardings(self.grid.partitions) {
+            // XLA gives an empty tuple of results one sharding, and JAX insists on it.
+            (0, _) if self.grid.partitions > 1 => {
+                (1, (Address::of(&raw const NO_BYTES), Address::of(NO_BYTES)))
+            }
+            shardings => shardings,
+        }
     }
 
     pub fn num_outputs(&self) -> usize {

@@ -40,14 +40,17 @@ pub(crate) fn execute(
     let devices = match &chosen {
         None => loaded.devices(),
         Some(device) if executable.grid.devices() == 1 => std::slice::from_ref(device),
-        Some(_) => return Err(Error::unimplemented("the devices of a program must be launched together")),
+        Some(_) => {
+            return Err(Error::unimplemented("the devices of a program must be launched together"));
+        }
     };
     let (found, needed) = (launch.num_devices(), devices.len());
     if found != needed {
         return Err(Error::invalid(format!("got arguments for {found} devices, not for {needed}")));
     }
     let (kept, context) = options.contents()?;
-    let buffers = (0..needed).map(|device| launch.arguments(device)).collect::<Result<SmallVec<[_; 1]>>>()?;
+    let buffers =
+        (0..needed).map(|device| launch.arguments(device)).collect::<Result<SmallVec<[_; 1]>>>()?;
     let arguments = take_arguments(&executable.parameters.list, &buffers, kept)?;
     let outcome = run(executable, devices, arguments, context)?;
     let mut lists = outcome.into_iter().flatten();
@@ -72,7 +75,8 @@ fn run(
     let (id, was_interrupted) = (RunData::new_id(), AtomicBool::new(false));
     let on_device = |run: Run, arrays| {
         let data = RunData::new(context, id, devices[run.device.seat.place].ordinal());
-        let outcome = internal::execute(&executable.compiled, arrays, Run { user_data: Some(&data), ..run });
+        let outcome =
+            internal::execute(&executable.compiled, arrays, Run { user_data: Some(&data), ..run });
         if data.is_interrupted() {
             was_interrupted.store(true, Relaxed);
         }
@@ -86,7 +90,9 @@ fn run(
         executable.team.run(arguments.into_vec(), cancel, work).map(Lists::from_vec)
     };
     match outcome {
-        Err(_) if was_interrupted.load(Relaxed) || cancel.is_some_and(|flag| flag.load(Relaxed)) => {
+        Err(_)
+            if was_interrupted.load(Relaxed) || cancel.is_some_and(|flag| flag.load(Relaxed)) =>
+        {
             interrupt::repeat();
             Ok(None)
         }
@@ -124,7 +130,10 @@ fn results(
 /// The arrays for a run. Donated buffers give theirs up, but only once all are known to be good.
 fn take_arguments(ports: &[Port], lists: &[&[Option<&Buffer>]], kept: &[i64]) -> Result<Lists> {
     let mut donated = SmallVec::new();
-    let arrays = lists.iter().map(|buffers| arguments(ports, buffers, kept, &mut donated)).collect::<Result<_>>()?;
+    let arrays = lists
+        .iter()
+        .map(|buffers| arguments(ports, buffers, kept, &mut donated))
+        .collect::<Result<_>>()?;
     donated.into_iter().for_each(Buffer::delete);
     Ok(arrays)
 }
@@ -191,14 +200,21 @@ mod tests {
     /// Returns `x` after a run.
     fn run_sample(kept: &[i64]) -> Arc<Buffer> {
         let stored = Stored::decode(VERSION_1).unwrap();
-        let executable = Executable::compile(stored, &hlox::Options::default(), hlox_formats::Grid::ONE, vec![Default::default()]).unwrap();
+        let executable = Executable::compile(
+            stored,
+            &hlox::Options::default(),
+            hlox_formats::Grid::ONE,
+            vec![Default::default()],
+        )
+        .unwrap();
         let ports = &executable.parameters.list;
         let buffer = |port: &Port, elements: &[f32]| {
             let array = Array::from_slice(port.kind.shape.dims(), elements).unwrap();
             Buffer::new(Arc::clone(&port.kind), Device::all(&[1], 0)[0].default_memory(), Ok(array))
         };
         let (x, factor) = (buffer(&ports[0], &[1.0, 2.0, 3.0]), buffer(&ports[1], &[10.0]));
-        let arguments = take_arguments(ports, &[&[Some(&x), Some(&factor)]], kept).unwrap().remove(0);
+        let arguments =
+            take_arguments(ports, &[&[Some(&x), Some(&factor)]], kept).unwrap().remove(0);
         let results = internal::execute(&executable.compiled, arguments, Run::default()).unwrap();
         assert_eq!(results[0].as_slice::<f32>().unwrap(), [10.0, 21.0, 32.0]);
         x

@@ -50,7 +50,8 @@ impl Loaded {
         let seats = Seat::all(devices.iter().map(|device| (device.place.id, device.place.process)));
         let executable = Arc::new(Executable::compile(stored, &client.options, grid, seats)?);
         let numbers = || executable.team.local().map(|(number, _)| number);
-        let logical_id = |number| [number / grid.partitions, number % grid.partitions].map(|id| id as i32);
+        let logical_id =
+            |number| [number / grid.partitions, number % grid.partitions].map(|id| id as i32);
         Ok(Arc::new(Self {
             ids: devices.iter().map(|device| device.id().into()).collect(),
             local: numbers().map(|number| devices[number]).collect(),

@@ -69,14 +69,23 @@ impl Placement {
     /// A count that is left out is 1, so no bytes at all are good options.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let options = CompileOptions::decode(bytes);
-        let options = options.map_err(|_| Error::invalid("the compile options are no CompileOptionsProto"))?;
-        let BuildOptions { device_ordinal, replicas, partitions, assignment } = options.build.unwrap_or_default();
-        let grid = Grid { replicas: replicas.max(1) as usize, partitions: partitions.max(1) as usize };
+        let options = options
+            .map_err(|_| Error::invalid("the compile options are no CompileOptionsProto"))?;
+        let BuildOptions { device_ordinal, replicas, partitions, assignment } =
+            options.build.unwrap_or_default();
+        let grid =
+            Grid { replicas: replicas.max(1) as usize, partitions: partitions.max(1) as usize };
         let ids = assignment.map(|Assignment { by_partition: columns, .. }| {
-            if columns.len() != grid.partitions || columns.iter().any(|c| c.ids.len() != grid.replicas) {
-                return Err(Error::invalid("the device assignment does not fit the replicas and partitions"));
+            if columns.len() != grid.partitions
+                || columns.iter().any(|c| c.ids.len() != grid.replicas)
+            {
+                return Err(Error::invalid(
+                    "the device assignment does not fit the replicas and partitions",
+                ));
             }
-            Ok((0..grid.replicas).flat_map(|r| columns.iter().map(move |column| column.ids[r])).collect())
+            Ok((0..grid.replicas)
+                .flat_map(|r| columns.iter().map(move |column| column.ids[r]))
+                .collect())
         });
         Ok(Self { grid, ids: ids.transpose()?, ordinal: device_ordinal.max(0) as usize })
     }
@@ -84,9 +93,11 @@ impl Placement {
 
 /// The assignment of devices with these ids, by their numbers in the grid.
 pub(crate) fn assignment(grid: Grid, ids: &[i64]) -> Vec<u8> {
-    let column = |at: usize| Replicas { ids: ids[at..].iter().copied().step_by(grid.partitions).collect() };
+    let column =
+        |at: usize| Replicas { ids: ids[at..].iter().copied().step_by(grid.partitions).collect() };
     let by_partition = (0..grid.partitions).map(column).collect();
-    Assignment { replicas: grid.replicas as i64, partitions: grid.partitions as i64, by_partition }.encode_to_vec()
+    Assignment { replicas: grid.replicas as i64, partitions: grid.partitions as i64, by_partition }
+        .encode_to_vec()
 }
 
 /// An `OpSharding`. That of an array which every device holds whole has no bytes.
@@ -98,7 +109,8 @@ pub(crate) fn op_sharding(sharding: Option<&Sharding>) -> Vec<u8> {
     let places = sharding.places();
     let terms = places.iter().map(|&(_, term)| term + 1).max().unwrap_or(1);
     let copies = places.len() / terms / sharding.tiles.iter().product::<usize>();
-    let last: Vec<_> = [(terms, UNREDUCED), (copies, REPLICATED)].into_iter().filter(|l| l.0 > 1).collect();
+    let last: Vec<_> =
+        [(terms, UNREDUCED), (copies, REPLICATED)].into_iter().filter(|l| l.0 > 1).collect();
     let mut devices: Vec<i64> = (0..places.len() as i64).collect();
     devices.sort_by_key(|&device| places[device as usize]);
     let tiles = sharding.tiles.iter().copied().chain(last.iter().map(|&(count, _)| count));
@@ -120,7 +132,10 @@ mod tests {
     fn counts_are_found_among_other_fields() {
         let bytes = [0x10, 1, 0x1a, 10, 0x15, 0, 0, 0, 0, 0x20, 0xac, 0x02, 0x28, 2];
         assert_eq!(Placement::decode(&bytes).unwrap().grid, Grid { replicas: 300, partitions: 2 });
-        assert_eq!(Placement::decode(&[]).unwrap(), Placement { grid: Grid::ONE, ids: None, ordinal: 0 });
+        assert_eq!(
+            Placement::decode(&[]).unwrap(),
+            Placement { grid: Grid::ONE, ids: None, ordinal: 0 }
+        );
         assert!(Placement::decode(&bytes[..13]).is_err());
     }
 
@@ -129,7 +144,11 @@ mod tests {
         assert_eq!(assignment(Grid::ONE, &[0]), [0x08, 1, 0x10, 1, 0x1a, 3, 0x0a, 1, 0]);
         let (grid, ids) = (Grid { replicas: 2, partitions: 3 }, vec![5, 0, 4, 1, 3, 2]);
         let assignment = Assignment::decode(&assignment(grid, &ids)[..]).ok();
-        let build = Some(BuildOptions { device_ordinal: -1, replicas: 2, partitions: 3, assignment });
-        assert_eq!(Placement::decode(&CompileOptions { build }.encode_to_vec()).unwrap().ids, Some(ids));
+        let build =
+            Some(BuildOptions { device_ordinal: -1, replicas: 2, partitions: 3, assignment });
+        assert_eq!(
+            Placement::decode(&CompileOptions { build }.encode_to_vec()).unwrap().ids,
+            Some(ids)
+        );
     }
 }

@@ -104,7 +104,8 @@ impl Ports {
         if partitions == 1 {
             return (0, (Address::NULL, Address::NULL));
         }
-        let lists = (Address::of(self.shardings.as_ptr()), Address::of(self.sharding_sizes.as_ptr()));
+        let lists =
+            (Address::of(self.shardings.as_ptr()), Address::of(self.sharding_sizes.as_ptr()));
         (self.list.len(), lists)
     }
 

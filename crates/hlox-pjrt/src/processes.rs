@@ -13,7 +13,12 @@ static JOINED: Mutex<Option<&World>> = Mutex::new(None);
 
 /// Joins the others as process `claimed` of `count`, with `own` devices. Gives that number, and how
 /// many devices each process has.
-pub(crate) fn join(options: &mut Options, claimed: i64, count: i64, own: usize) -> Result<(usize, Vec<usize>)> {
+pub(crate) fn join(
+    options: &mut Options,
+    claimed: i64,
+    count: i64,
+    own: usize,
+) -> Result<(usize, Vec<usize>)> {
     let refuse = |cause: String| Error::new(Code::FailedPrecondition, format!("hlox {cause}"));
     let launch = Launch::detect(|name| std::env::var_os(name)).ok_or_else(|| {
         refuse(format!(
@@ -25,7 +30,9 @@ pub(crate) fn join(options: &mut Options, claimed: i64, count: i64, own: usize) 
     *lock(&JOINED) = Some(world);
     let (rank, size) = (world.process(), world.processes());
     if (claimed, count) != (rank as i64, size as i64) {
-        let cause = format!("was told that this is process {claimed} of {count}, but to MPI it is {rank} of {size}");
+        let cause = format!(
+            "was told that this is process {claimed} of {count}, but to MPI it is {rank} of {size}"
+        );
         world.fail(&cause);
         return Err(refuse(cause));
     }

@@ -20,13 +20,16 @@ pub(crate) fn from_environment() -> Result<Options> {
 
 /// How many devices this process has. The client's own wish comes first.
 pub(crate) fn devices(asked: Option<i64>) -> Result<usize> {
-    let in_flags = || variable("XLA_FLAGS").and_then(|f| internal::devices_in_xla_flags(&f).map(String::from));
+    let in_flags =
+        || variable("XLA_FLAGS").and_then(|f| internal::devices_in_xla_flags(&f).map(String::from));
     let settings = [
         Setting::new("the number of devices", asked.map(|count| count.to_string())),
         Setting::new("HLOX_DEVICES", variable("HLOX_DEVICES")),
         Setting::new("the number of devices in XLA_FLAGS", in_flags()),
     ];
-    let Some(setting) = settings.into_iter().find(|setting| setting.value.is_some()) else { return Ok(1) };
+    let Some(setting) = settings.into_iter().find(|setting| setting.value.is_some()) else {
+        return Ok(1);
+    };
     let most = Exchange::MAX_DEVICES;
     let count = |text: &str| text.parse().ok().filter(|count| (1..=most).contains(count));
     Ok(setting.parse(&format!("a number from 1 to {most}"), count)?.unwrap_or(1))
@@ -34,8 +37,11 @@ pub(crate) fn devices(asked: Option<i64>) -> Result<usize> {
 
 /// Starts the trace, if it is asked for. Each of several processes has a file of its own.
 pub(crate) fn start_tracing(options: &Options) -> Result<()> {
-    let Some(path) = Setting::new("HLOX_TRACE", variable("HLOX_TRACE")).value else { return Ok(()) };
-    let path = internal::world(options).map_or(path.clone().into(), |world| world.file(path.as_ref()));
+    let Some(path) = Setting::new("HLOX_TRACE", variable("HLOX_TRACE")).value else {
+        return Ok(());
+    };
+    let path =
+        internal::world(options).map_or(path.clone().into(), |world| world.file(path.as_ref()));
     record_until_exit(&path).map_err(|e| Error::from(e).within("HLOX_TRACE"))
 }
 
@@ -59,7 +65,8 @@ fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Options> {
     options.jobs = setting("HLOX_JOBS").parse("a number from 1 up", count)?;
     options.memory_per_job = setting("HLOX_MEMORY_PER_JOB").convert(internal::parse_size)?;
     options.alarm_after = setting("HLOX_ALARM_AFTER").convert(internal::parse_patience)?;
-    options.collective_timeout = setting("HLOX_COLLECTIVE_TIMEOUT").convert(internal::parse_patience)?;
+    options.collective_timeout =
+        setting("HLOX_COLLECTIVE_TIMEOUT").convert(internal::parse_patience)?;
     options.dump = setting("HLOX_DUMP").value.map(PathBuf::from);
     options.tuning = setting("HLOX_TUNE")
         .choose(&[("0", Tuning::Off), ("1", Tuning::Short), ("2", Tuning::Long)])?

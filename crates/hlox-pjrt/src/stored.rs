@@ -34,7 +34,8 @@ impl Stored {
 
     /// Reads the program. Its content tells its format.
     pub fn module(&self, Grid { replicas, partitions }: Grid) -> Result<hlox::Module> {
-        let counts = Counts { replicas: Some(replicas), partitions: Some(partitions), devices: None };
+        let counts =
+            Counts { replicas: Some(replicas), partitions: Some(partitions), devices: None };
         let reading = Reading { counts, ..Reading::default() };
         Ok(hlox::internal::decode_for("<program>", self.code.clone(), reading)?)
     }

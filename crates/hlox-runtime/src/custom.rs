@@ -156,7 +156,8 @@ impl Site {
         operands: &[&[u8]],
         results: &mut [&mut [u8]],
     ) -> Result {
-        let invocation = Invocation { call: &self.call, operands, results, pool, user_data, device };
+        let invocation =
+            Invocation { call: &self.call, operands, results, pool, user_data, device };
         self.handler.call(invocation).map_err(|error| blame(&self.call, error))
     }
 }

@@ -57,7 +57,11 @@ impl Record {
         let process = PROCESS.get().map(|process| format!("[p{process}] ")).unwrap_or_default();
         let device = self.field("device").map(|device| format!("[{device}] ")).unwrap_or_default();
         let subject = ["kernel", "shape", "program"].into_iter().find_map(|name| self.field(name));
-        format!("{process}{device}{}{}", self.name, subject.map(|s| format!(" {s}")).unwrap_or_default())
+        format!(
+            "{process}{device}{}{}",
+            self.name,
+            subject.map(|s| format!(" {s}")).unwrap_or_default()
+        )
     }
 }
 

@@ -71,7 +71,8 @@ impl Executable {
     /// exceeds its bound, one of the program's `check` ops fails, or it needs several devices.
     pub fn run(&self, arguments: &[Array]) -> Result<Vec<Array>, Error> {
         if self.grid.devices() > 1 {
-            let message = format!("the program has {} devices: call `run_on_devices`", self.grid.devices());
+            let message =
+                format!("the program has {} devices: call `run_on_devices`", self.grid.devices());
             return Err(Error::invalid(message));
         }
         self.execute(arguments.to_vec(), Run::default())
@@ -87,7 +88,8 @@ impl Executable {
     pub fn run_on_devices(&self, arguments: &[Vec<Array>]) -> Result<Vec<Vec<Array>>, Error> {
         let (devices, found) = (self.grid.devices(), arguments.len());
         if found != devices {
-            let message = format!("the program has {devices} devices, but got arguments for {found}");
+            let message =
+                format!("the program has {devices} devices, but got arguments for {found}");
             return Err(Error::invalid(message));
         }
         self.team.run(arguments.to_vec(), None, |device, own| self.execute(own, device.into()))
@@ -153,13 +155,14 @@ impl fmt::Debug for Executable {
 /// Devices in the same place with the same number of threads share them, whatever they run. The
 /// last executable to go ends them.
 fn shared_pool(threads: usize, place: usize) -> Arc<ThreadPool> {
-    static POOLS: Mutex<Vec<((usize, usize), Weak<ThreadPool>)>> = Mutex::new(Vec::new());
+    static POOLS: Mutex<Vec<([usize; 2], Weak<ThreadPool>)>> = Mutex::new(Vec::new());
     let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
     pools.retain(|(_, pool)| pool.strong_count() > 0);
-    let found = pools.iter().filter(|(key, _)| *key == (threads, place)).find_map(|p| p.1.upgrade());
+    let found =
+        pools.iter().filter(|(key, _)| *key == [threads, place]).find_map(|p| p.1.upgrade());
     found.unwrap_or_else(|| {
         let pool = Arc::new(ThreadPool::new(threads));
-        pools.push(((threads, place), Arc::downgrade(&pool)));
+        pools.push(([threads, place], Arc::downgrade(&pool)));
         pool
     })
 }

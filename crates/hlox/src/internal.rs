@@ -172,7 +172,11 @@ pub fn profile(executable: &Executable) -> Option<String> {
 
 /// Opens the span of a copy into or out of a device's memory: this one's, or else that of the span
 /// around it.
-pub fn trace_transfer(direction: Direction, device: Option<usize>, shape: &hlox_ir::Shape) -> EnteredSpan {
+pub fn trace_transfer(
+    direction: Direction,
+    device: Option<usize>,
+    shape: &hlox_ir::Shape,
+) -> EnteredSpan {
     let bytes = shape.bytes();
     match direction {
         Direction::ToDevice => info_span!("to device", device, %shape, bytes).entered(),

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use hlox_devices::{Device, Seat};
 use hlox_formats::Source;
+use hlox_ir::{Computation, Op};
 
 use crate::{Error, Module, Options};
 
@@ -25,6 +26,7 @@ impl Team {
             seats,
             world: options.world,
             patience: options.patience(),
+            spares_caller: calls_python(module),
         };
         Self { devices, source: Arc::clone(&module.source) }
     }
@@ -53,9 +55,16 @@ impl Team {
         work: impl Fn(Device, I) -> Result<O, Error> + Sync,
     ) -> Result<Vec<O>, Error> {
         hlox_runtime::check_process().map_err(Error::plain)?;
-        let work = |device: Device<'_>, input| work(device, input).map_err(|error| *error.diagnostic);
+        let work =
+            |device: Device<'_>, input| work(device, input).map_err(|error| *error.diagnostic);
         self.devices.run(inputs, cancel, work).map_err(|e| Error::new(&e, Some(&self.source)))
     }
+}
+
+/// Python's callbacks see the settings of their thread, which must not differ between devices.
+fn calls_python(module: &Module) -> bool {
+    let mut nodes = module.ir.computations().iter().flat_map(Computation::nodes);
+    nodes.any(|node| matches!(&node.op, Op::CustomCall(call) if call.target.contains("python")))
 }
 
 /// A hash of all that decides which collectives a run makes, and in what order.

@@ -39,7 +39,13 @@ pub enum Mode {
 const CHUNK: usize = 1 << 16;
 
 /// An array for each of the entry's parameters. The values do not depend on the threads.
-pub fn generate(module: &Module, mode: Mode, seed: u64, device: usize, pool: &ThreadPool) -> Result<Vec<Array>> {
+pub fn generate(
+    module: &Module,
+    mode: Mode,
+    seed: u64,
+    device: usize,
+    pool: &ThreadPool,
+) -> Result<Vec<Array>> {
     let mut seeds = SmallRng::seed_from_u64(seed);
     let mut arrays = Vec::new();
     for (shape, need) in module.entry().parameter_shapes().zip(needs(module)) {

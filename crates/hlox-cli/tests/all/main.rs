@@ -2,6 +2,7 @@
 
 mod cases;
 mod command;
+mod devices;
 mod self_checks;
 mod tuning;
 mod unbounded;

@@ -1,9 +1,7 @@
 //! Batch normalisation and its gradient.
 
 use hlox_ir::BinaryOp::{self, Add, Divide, Multiply, Subtract};
-use hlox_ir::{
-    Axes, ComputationId, Diagnostic, Op, UnaryOp, Value,
-};
+use hlox_ir::{Axes, ComputationId, Diagnostic, Op, UnaryOp, Value};
 
 use super::{Graph, Result};
 

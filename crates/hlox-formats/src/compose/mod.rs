@@ -8,8 +8,8 @@ mod random;
 mod scan;
 
 use hlox_ir::{
-    BinaryOp, Builder, Comparison, Computation, Diagnostic, ElementType, Literal, Module, Op, Shape, UnaryOp,
-    Value, ValueList,
+    BinaryOp, Builder, Comparison, Computation, Diagnostic, ElementType, Literal, Module, Op,
+    Shape, UnaryOp, Value, ValueList,
 };
 
 pub use self::batch_norm::BatchNorm;

@@ -2,8 +2,8 @@
 //! bits, however the devices are spread over processes.
 
 use hlox_ir::{
-    ComputationId, Diagnostic, Direction, ElementType, Exchange, Op, Padding, Route, SliceRange,
-    Value, ValueList,
+    BinaryOp, ComputationId, Diagnostic, Direction, ElementType, Exchange, Monoid, Op, Padding,
+    Route, SliceRange, Value, ValueList,
 };
 
 use super::groups::Apply;
@@ -30,7 +30,11 @@ impl Collective<'_, '_> {
         stacks.into_iter().map(|stack| self.join(stack, axis)).collect()
     }
 
-    pub fn all_to_all(&mut self, arrays: &[Value], [split, joined]: [usize; 2]) -> Result<ValueList> {
+    pub fn all_to_all(
+        &mut self,
+        arrays: &[Value],
+        [split, joined]: [usize; 2],
+    ) -> Result<ValueList> {
         self.scatter(arrays, split)?.into_iter().map(|stack| self.join(stack, joined)).collect()
     }
 
@@ -38,16 +42,24 @@ impl Collective<'_, '_> {
     pub fn all_to_all_whole(&mut self, arrays: &[Value]) -> Result<ValueList> {
         let size = self.size()?;
         if arrays.len() != size {
-            return Err(self.invalid(format_args!("takes {size} operands, but has {}", arrays.len())));
+            return Err(
+                self.invalid(format_args!("takes {size} operands, but has {}", arrays.len()))
+            );
         }
         let dims = [&[1], self.graph.shape(arrays[0]).dims()].concat();
-        let pieces = arrays.iter().map(|&x| self.graph.reshape(x, &dims)).collect::<Result<Vec<_>>>()?;
+        let pieces =
+            arrays.iter().map(|&x| self.graph.reshape(x, &dims)).collect::<Result<Vec<_>>>()?;
         let stack = self.graph.add(Op::Concatenate(0), &pieces)?;
         let stack = self.groups.swap(self.graph, self.name, &[stack])?[0];
         (0..size).map(|member| self.graph.piece(stack, member)).collect()
     }
 
-    pub fn reduce_scatter(&mut self, arrays: &[Value], axis: usize, reducer: ComputationId) -> Result<ValueList> {
+    pub fn reduce_scatter(
+        &mut self,
+        arrays: &[Value],
+        axis: usize,
+        reducer: ComputationId,
+    ) -> Result<ValueList> {
         self.scatter(arrays, axis)?.into_iter().map(|stack| self.fold(stack, reducer)).collect()
     }
 
@@ -61,7 +73,12 @@ impl Collective<'_, '_> {
 
     /// Each group's root gets the reduction, and all others zeros. `roots` has its position for
     /// each array; without it, the root is the first member.
-    pub fn reduce(&mut self, arrays: &[Value], roots: Option<Value>, reducer: ComputationId) -> Result<ValueList> {
+    pub fn reduce(
+        &mut self,
+        arrays: &[Value],
+        roots: Option<Value>,
+        reducer: ComputationId,
+    ) -> Result<ValueList> {
         let position = self.graph.by_device(self.groups.positions())?;
         let totals = self.reduce_everywhere(arrays, reducer)?;
         let keep = |(number, total)| {
@@ -94,10 +111,24 @@ impl Collective<'_, '_> {
     }
 
     fn reduce_everywhere(&mut self, arrays: &[Value], reducer: ComputationId) -> Result<ValueList> {
-        let bytes = arrays.iter().map(|&x| self.graph.shape(x).bytes()).fold(0, usize::saturating_add);
+        let bytes =
+            arrays.iter().map(|&x| self.graph.shape(x).bytes()).fold(0, usize::saturating_add);
+        let function = &self.graph.module[reducer];
+        let is_summed = |&x: &Value| {
+            let element = self.graph.shape(x).element();
+            Exchange::SUMMED.contains(&element)
+                && function.result_shapes().all(|r| r.element() == element)
+        };
+        let is_sum =
+            function.as_monoid() == Some(Monoid(BinaryOp::Add)) && arrays.iter().all(is_summed);
         match self.groups.even_size() {
             Some(1) => arrays.iter().map(|&x| self.widen(x, reducer)).collect(),
-            Some(size) if bytes >= MIN_SCATTERED_BYTES => self.reduce_in_parts(arrays, size, reducer),
+            Some(_) if bytes >= MIN_SCATTERED_BYTES && is_sum => {
+                self.groups.sum(self.graph, self.name, arrays)
+            }
+            Some(size) if bytes >= MIN_SCATTERED_BYTES => {
+                self.reduce_in_parts(arrays, size, reducer)
+            }
             _ => {
                 let stacks = self.groups.gather(self.graph, self.name, arrays)?;
                 stacks.into_iter().map(|stack| self.fold(stack, reducer)).collect()
@@ -105,13 +136,21 @@ impl Collective<'_, '_> {
         }
     }
 
-    fn reduce_in_parts(&mut self, arrays: &[Value], size: usize, reducer: ComputationId) -> Result<ValueList> {
+    fn reduce_in_parts(
+        &mut self,
+        arrays: &[Value],
+        size: usize,
+        reducer: ComputationId,
+    ) -> Result<ValueList> {
         let mut rows = ValueList::new();
         for &x in arrays {
             let count = self.graph.shape(x).count();
             let high = (count.next_multiple_of(size) - count) as i64;
             let (row, zero) = (self.graph.reshape(x, &[count])?, self.graph.number(x, 0.0));
-            rows.push(self.graph.add(Op::Pad(vec![Padding { high, ..Padding::default() }]), &[row, zero])?);
+            rows.push(
+                self.graph
+                    .add(Op::Pad(vec![Padding { high, ..Padding::default() }]), &[row, zero])?,
+            );
         }
         let parts = self.reduce_scatter(&rows, 0, reducer)?;
         let totals = self.all_gather(&parts, 0)?;
@@ -134,7 +173,8 @@ impl Collective<'_, '_> {
             total = if self.groups.sizes().all(|size| member < size) {
                 next
             } else {
-                let has_member = self.graph.on_devices(self.groups.sizes().map(|size| member < size))?;
+                let has_member =
+                    self.graph.on_devices(self.groups.sizes().map(|size| member < size))?;
                 self.graph.select(has_member, next, total)?
             };
         }
@@ -142,7 +182,8 @@ impl Collective<'_, '_> {
     }
 
     fn widen(&mut self, x: Value, reducer: ComputationId) -> Result<Value> {
-        let element = self.graph.module[reducer].result_shapes().next().map(|shape| shape.element());
+        let element =
+            self.graph.module[reducer].result_shapes().next().map(|shape| shape.element());
         self.graph.convert(x, element.ok_or_else(|| self.invalid("has a reducer with no result"))?)
     }
 
@@ -154,7 +195,9 @@ impl Collective<'_, '_> {
             let shape = self.graph.shape(x).clone();
             let mut dims = shape.dims().to_vec();
             let Some(length) = dims.get(axis).filter(|length| length.is_multiple_of(size)) else {
-                return Err(self.invalid(format_args!("cannot cut axis {axis} of {shape} in {size}")));
+                return Err(
+                    self.invalid(format_args!("cannot cut axis {axis} of {shape} in {size}"))
+                );
             };
             dims.splice(axis..=axis, [size, length / size]);
             let parts = self.graph.reshape(x, &dims)?;
@@ -169,7 +212,9 @@ impl Collective<'_, '_> {
         let mut dims = self.graph.shape(stack).dims().to_vec();
         let size = dims.remove(0);
         if axis >= dims.len() {
-            return Err(self.invalid(format_args!("cannot join along axis {axis} of {}", dims.len())));
+            return Err(
+                self.invalid(format_args!("cannot join along axis {axis} of {}", dims.len()))
+            );
         }
         dims[axis] *= size;
         let order = (1..=axis).chain([0]).chain(axis + 1..=dims.len());
@@ -178,7 +223,9 @@ impl Collective<'_, '_> {
     }
 
     fn size(&self) -> Result<usize> {
-        self.groups.even_size().ok_or_else(|| self.invalid("needs groups of one size that hold all devices"))
+        self.groups
+            .even_size()
+            .ok_or_else(|| self.invalid("needs groups of one size that hold all devices"))
     }
 
     fn invalid(&self, complaint: impl std::fmt::Display) -> Diagnostic {
@@ -187,15 +234,25 @@ impl Collective<'_, '_> {
 }
 
 /// Sends arrays from the first id of each pair to the second. A device that gets none has zeros.
-pub fn permute(graph: &mut Graph, grid: Grid, scope: Scope, pairs: &[Vec<usize>], arrays: &[Value]) -> Result<ValueList> {
+pub fn permute(
+    graph: &mut Graph,
+    grid: Grid,
+    scope: Scope,
+    pairs: &[Vec<usize>],
+    arrays: &[Value],
+) -> Result<ValueList> {
     const NAME: &str = "collective-permute";
     let mut lists = vec![Vec::new(); grid.devices()];
     for pair in grid.expand(scope, pairs)? {
         match pair[..] {
             [source, target] if lists[target].is_empty() => lists[target].push(source),
-            _ => return Err(Diagnostic::invalid(format!("{NAME} needs pairs with different targets"))),
+            _ => {
+                return Err(Diagnostic::invalid(format!(
+                    "{NAME} needs pairs with different targets"
+                )));
+            }
         }
     }
     let routes = (0..lists.len()).map(|list| Route { list, piece: 0 }).collect();
-    Exchange { lists, routes }.copy(graph, NAME, arrays)
+    Exchange { lists, routes, sums: false }.copy(graph, NAME, arrays)
 }

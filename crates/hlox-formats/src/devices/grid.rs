@@ -68,9 +68,9 @@ impl Grid {
 
     /// The `u32` that `replica-id` gives, or else `partition-id`.
     pub(crate) fn own_id(self, graph: &mut Graph, is_replica: bool) -> Result<Value> {
-        let id = |device| if is_replica { device / self.partitions } else { device % self.partitions };
-        let id = graph.by_device((0..self.devices()).map(id))?;
-        graph.convert(id, ElementType::U32)
+        let id =
+            |device| if is_replica { device / self.partitions } else { device % self.partitions };
+        graph.table_entry(ElementType::U32, (0..self.devices()).map(id))
     }
 
     /// The groups that some lists of ids stand for. No list at all is one list of all.
@@ -101,12 +101,16 @@ impl Grid {
                 Scope::Devices => expanded.push(list.clone()),
                 Scope::Replicas => expanded.extend(in_each_partition.map(Vec::from_iter)),
                 Scope::Partitions => {
-                    expanded.extend((0..self.replicas).map(|r| Vec::from_iter(each(1, r * partitions))));
+                    expanded.extend(
+                        (0..self.replicas).map(|r| Vec::from_iter(each(1, r * partitions))),
+                    );
                 }
                 Scope::WholeReplicas => {
                     expanded.push(each(partitions, 0).flat_map(|at| at..at + partitions).collect());
                 }
-                Scope::WholeReplicasByPartition => expanded.push(in_each_partition.flatten().collect()),
+                Scope::WholeReplicasByPartition => {
+                    expanded.push(in_each_partition.flatten().collect())
+                }
             }
         }
         Ok(expanded)

@@ -60,6 +60,12 @@ impl Groups {
         self.exchange(self.lists.clone(), |position| position).apply(graph, name, arrays)
     }
 
+    /// The sum of each array over all members. No device may be left out.
+    pub fn sum(&self, graph: &mut Graph, name: &str, arrays: &[Value]) -> Result<ValueList> {
+        let exchange = self.exchange(self.lists.clone(), |position| position);
+        Exchange { sums: true, ..exchange }.apply(graph, name, arrays)
+    }
+
     /// Each array as the first member has it.
     pub fn broadcast(&self, graph: &mut Graph, name: &str, arrays: &[Value]) -> Result<ValueList> {
         let firsts = self.lists.iter().map(|list| vec![list[0]]).collect();
@@ -70,7 +76,11 @@ impl Groups {
         let none = Route { list: lists.len(), piece: 0 };
         let route = |(list, position)| Route { list, piece: piece(position) };
         lists.push(Vec::new());
-        Exchange { lists, routes: self.places.iter().map(|place| place.map_or(none, route)).collect() }
+        Exchange {
+            lists,
+            routes: self.places.iter().map(|place| place.map_or(none, route)).collect(),
+            sums: false,
+        }
     }
 }
 
@@ -91,6 +101,9 @@ impl Apply for Exchange {
     fn apply(&self, graph: &mut Graph, name: &str, arrays: &[Value]) -> Result<ValueList> {
         let senders = || self.routes.iter().map(|route| &self.lists[route.list]).enumerate();
         if senders().all(|(device, list)| list.iter().all(|&sender| sender == device)) {
+            if senders().all(|(_, list)| !list.is_empty()) {
+                return Ok(arrays.into());
+            }
             let receives = graph.on_devices(senders().map(|(_, list)| !list.is_empty()))?;
             return arrays.iter().map(|&x| graph.zeros_unless(receives, x)).collect();
         }

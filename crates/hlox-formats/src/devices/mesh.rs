@@ -60,7 +60,10 @@ impl Mesh {
     pub fn groups(&self, axes: &[AxisRef]) -> Result<Vec<Vec<usize>>> {
         let (size, mut spans) = (self.size()?, self.spans(axes)?);
         if !self.ids.is_empty() && self.ids.len() != size {
-            return Err(Diagnostic::invalid(format!("a mesh of {size} lists {} ids", self.ids.len())));
+            return Err(Diagnostic::invalid(format!(
+                "a mesh of {size} lists {} ids",
+                self.ids.len()
+            )));
         }
         self.size_along(axes)?;
         spans.retain(|&(size, _)| size > 1);
@@ -71,7 +74,8 @@ impl Mesh {
         if !spans.is_sorted_by(|inner, outer| outer.1.is_multiple_of(inner.0 * inner.1)) {
             return Err(Diagnostic::invalid("the axes of a mesh that are named together overlap"));
         }
-        let is_first = |at: &usize| spans.iter().all(|&(size, stride)| (at / stride).is_multiple_of(size));
+        let is_first =
+            |at: &usize| spans.iter().all(|&(size, stride)| (at / stride).is_multiple_of(size));
         let id = |at: usize| self.ids.get(at).copied().unwrap_or(at);
         let group = |first: usize| offsets.iter().map(|offset| id(first + offset)).collect();
         Ok((0..size).filter(is_first).map(group).collect())
@@ -81,7 +85,8 @@ impl Mesh {
     fn spans(&self, axes: &[AxisRef]) -> Result<Vec<(usize, usize)>> {
         self.size()?;
         let span = |AxisRef { name, part }: &AxisRef| {
-            let missing = || Diagnostic::invalid(format!("the mesh has no such axis or part: `{name:.100}`"));
+            let missing =
+                || Diagnostic::invalid(format!("the mesh has no such axis or part: `{name:.100}`"));
             let at = self.axes.iter().position(|axis| axis.0 == *name).ok_or_else(missing)?;
             let (whole, inner) = (self.axes[at].1, count(self.axes[at + 1..].iter().map(|a| a.1))?);
             let (before, size) = part.unwrap_or((1, whole));
@@ -98,7 +103,8 @@ mod tests {
 
     #[test]
     fn groups_follow_the_order_of_the_axes_and_of_the_ids() {
-        let mesh = Mesh { axes: vec![("a".into(), 4), ("b".into(), 2)], ids: (0..8).rev().collect() };
+        let mesh =
+            Mesh { axes: vec![("a".into(), 4), ("b".into(), 2)], ids: (0..8).rev().collect() };
         let axis = |name: &str, part| AxisRef { name: name.into(), part };
         assert_eq!(mesh.groups(&[axis("a", None)]).unwrap(), [[7, 5, 3, 1], [6, 4, 2, 0]]);
         let mixed = [axis("b", None), axis("a", Some((1, 2)))];

@@ -23,19 +23,26 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 impl Graph<'_> {
     /// An `s32` scalar that is each device's own entry of a table.
     pub fn by_device(&mut self, table: impl IntoIterator<Item = usize>) -> Result<Value> {
-        let table: Vec<_> = table.into_iter().map(|entry| entry as u128).collect();
-        if table.iter().all(|&entry| entry == table[0]) {
-            return Ok(self.constant(Literal::integer(ElementType::S32, table[0] as i128)));
-        }
-        let table = self.constant(Literal::from_bits(Shape::new(ElementType::S32, &[table.len()]), table));
-        let device = self.add(Op::CustomCall(Exchange::device_number().into()), &[])?;
-        self.piece_at(table, device)
+        self.table_entry(ElementType::S32, table)
     }
 
-    /// A `pred` scalar that is each device's own entry of a table.
+    /// The same for `pred`.
     pub fn on_devices(&mut self, table: impl IntoIterator<Item = bool>) -> Result<Value> {
-        let number = self.by_device(table.into_iter().map(usize::from))?;
-        self.convert(number, ElementType::Pred)
+        self.table_entry(ElementType::Pred, table.into_iter().map(usize::from))
+    }
+
+    fn table_entry(
+        &mut self,
+        element: ElementType,
+        table: impl IntoIterator<Item = usize>,
+    ) -> Result<Value> {
+        let table: Vec<_> = table.into_iter().map(|entry| entry as u128).collect();
+        if table.iter().all(|&entry| entry == table[0]) {
+            return Ok(self.constant(Literal::from_bits(Shape::scalar(element), [table[0]])));
+        }
+        let table = self.constant(Literal::from_bits(Shape::new(element, &[table.len()]), table));
+        let device = self.add(Op::CustomCall(Exchange::device_number().into()), &[])?;
+        self.piece_at(table, device)
     }
 
     /// The part of an array at an index of its first axis, without that axis.

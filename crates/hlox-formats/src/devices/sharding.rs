@@ -26,7 +26,8 @@ impl Sharding {
 
     /// The shape of the whole, given that of a part.
     pub fn whole_shape(&self, part: &Shape) -> Shape {
-        let dims = part.dims().iter().zip(&self.tiles).map(|(size, tiles)| size.saturating_mul(*tiles));
+        let dims =
+            part.dims().iter().zip(&self.tiles).map(|(size, tiles)| size.saturating_mul(*tiles));
         Shape::new(part.element(), &Dims::from_iter(dims))
     }
 
@@ -53,7 +54,9 @@ impl Sharding {
             (0..dims.len()).map(|axis| index(axis) * whole_strides[axis]).sum()
         };
         let row = dims.last().copied().unwrap_or(1);
-        let rows = (0..shape.count()).step_by(row).map(|at| &whole.bytes()[source(at) * width..][..row * width]);
+        let rows = (0..shape.count())
+            .step_by(row)
+            .map(|at| &whole.bytes()[source(at) * width..][..row * width]);
         Ok(Literal::new(shape.clone(), Vec::from_iter(rows).concat()))
     }
 
@@ -72,7 +75,8 @@ impl Sharding {
             }
             let mut operands = vec![whole];
             for axis in 0..shape.rank() {
-                let starts = self.holders.positions().map(|tile| self.start(tile, axis, shape.dims()));
+                let starts =
+                    self.holders.positions().map(|tile| self.start(tile, axis, shape.dims()));
                 operands.push(graph.by_device(starts)?);
             }
             part = graph.add(Op::DynamicSlice(shape.dims().into()), &operands)?;
@@ -83,13 +87,22 @@ impl Sharding {
     }
 
     /// The whole array on every device. `reducer` combines the terms, if there are any.
-    pub(crate) fn join(&self, graph: &mut Graph, mut part: Value, reducer: Option<ComputationId>) -> Result<Value> {
+    pub(crate) fn join(
+        &self,
+        graph: &mut Graph,
+        mut part: Value,
+        reducer: Option<ComputationId>,
+    ) -> Result<Value> {
         if let (Some((groups, _)), Some(reducer)) = (&self.terms, reducer) {
-            part = Collective { graph, groups, name: "all-reduce" }.all_reduce(&[part], reducer)?[0];
+            part =
+                Collective { graph, groups, name: "all-reduce" }.all_reduce(&[part], reducer)?[0];
         }
         let shape = graph.shape(part).clone();
         if self.tiles.len() != shape.rank() {
-            return Err(Diagnostic::invalid(format!("a sharding of {shape} has {} axes", self.tiles.len())));
+            return Err(Diagnostic::invalid(format!(
+                "a sharding of {shape} has {} axes",
+                self.tiles.len()
+            )));
         }
         if self.holders.longest() == 1 {
             return Ok(part);

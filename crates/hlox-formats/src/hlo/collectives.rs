@@ -112,7 +112,10 @@ fn iota_lists(cursor: &mut Cursor) -> Result<Lists> {
 fn iota_ids(cursor: &mut Cursor) -> Result<Vec<usize>> {
     let dims: Vec<_> = cursor.list(b"[]", Cursor::integer::<usize>)?;
     let is_transposed = cursor.adjacent() == Some(b'T') && cursor.eat(b'T');
-    iota(&dims, &if is_transposed { cursor.list(b"()", Cursor::integer::<usize>)? } else { Vec::new() })
+    iota(
+        &dims,
+        &if is_transposed { cursor.list(b"()", Cursor::integer::<usize>)? } else { Vec::new() },
+    )
 }
 
 /// `mesh['a'=2,'b'=2]`

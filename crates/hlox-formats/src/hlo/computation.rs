@@ -365,12 +365,15 @@ impl<'a> Reader<'a> {
 
 /// Whether an op takes what [`Reader::start`] gives.
 fn is_later_step(opcode: &str) -> bool {
-    (opcode.ends_with("-done") || opcode.ends_with("-update")) && !matches!(opcode, "send-done" | "recv-done")
+    (opcode.ends_with("-done") || opcode.ends_with("-update"))
+        && !matches!(opcode, "send-done" | "recv-done")
 }
 
 fn later_step(opcode: &str, operands: &[Item]) -> Result<Item> {
     match operands {
-        [started] if opcode == "all-reduce-done" || opcode.ends_with("-update") => Ok(started.clone()),
+        [started] if opcode == "all-reduce-done" || opcode.ends_with("-update") => {
+            Ok(started.clone())
+        }
         [started] => element(started, 1).cloned(),
         _ => Err(Diagnostic::invalid(format!("{opcode:.100}: expected one operand"))),
     }

@@ -101,7 +101,8 @@ impl Attributes {
         }
         self.add("use_global_device_ids", i.use_global_device_ids);
         if i.opcode.starts_with("collective-permute") {
-            let pairs = i.source_target_pairs.iter().map(|p| format!("{{{},{}}}", p.first, p.second));
+            let pairs =
+                i.source_target_pairs.iter().map(|p| format!("{{{},{}}}", p.first, p.second));
             if !i.dynamic_slice_sizes.is_empty() {
                 self.list("slice_sizes", &i.dynamic_slice_sizes);
             }

@@ -57,9 +57,12 @@ pub fn decode(bytes: &[u8]) -> Result<(String, Option<Recorded>)> {
             devices.push(arguments);
         }
         if devices.len() > 1 {
-            module.assignment.get_or_insert(Assignment { replicas: 1, partitions: devices.len() as i64 });
+            module
+                .assignment
+                .get_or_insert(Assignment { replicas: 1, partitions: devices.len() as i64 });
         }
-        let recorded = (!devices.is_empty()).then_some(Recorded { arguments: devices, results: None });
+        let recorded =
+            (!devices.is_empty()).then_some(Recorded { arguments: devices, results: None });
         return Ok((text::write(&module)?, recorded));
     }
     if let Ok(Snapshot { hlo: Some(hlo), arguments, result }) = Snapshot::decode(bytes)

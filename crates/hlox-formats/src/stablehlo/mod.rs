@@ -39,17 +39,11 @@ pub(crate) fn read(text: &str, reading: Reading<'_>) -> Result<(Module, Signatur
 }
 
 /// As [`read`], from bytecode.
-pub(crate) fn read_bytecode(
-    file: &[u8],
-    reading: Reading<'_>,
-) -> Result<(Module, Signature)> {
+pub(crate) fn read_bytecode(file: &[u8], reading: Reading<'_>) -> Result<(Module, Signature)> {
     import_entry(&bytecode::parse(file)?, reading)
 }
 
-fn import_entry(
-    program: &Program<'_>,
-    reading: Reading<'_>,
-) -> Result<(Module, Signature)> {
+fn import_entry(program: &Program<'_>, reading: Reading<'_>) -> Result<(Module, Signature)> {
     let functions = Functions::new(program)?;
     functions.import(functions.entry()?, reading)
 }
@@ -72,7 +66,11 @@ fn parse_tests(text: &str) -> Vec<Result<(Module, Signature)>> {
 fn tests_in(program: Result<Program<'_>>) -> Vec<Result<(Module, Signature)>> {
     let tests = program.and_then(|program| {
         let functions = Functions::new(&program)?;
-        Ok(functions.tests()?.into_iter().map(|test| functions.import(test, Reading::default())).collect())
+        Ok(functions
+            .tests()?
+            .into_iter()
+            .map(|test| functions.import(test, Reading::default()))
+            .collect())
     });
     tests.unwrap_or_else(|error| vec![Err(error)])
 }

@@ -57,26 +57,24 @@ fn what_hlox_lacks_is_refused_by_name() {
 }
 
 #[test]
-fn several_devices_are_refused_by_name() {
-    let gather = |groups| {
-        main_with(&format!(
-            "\"stablehlo.all_gather\"(%x) {{replica_groups = {groups}}}
+fn faults_among_devices_are_named() {
+    let gather = |groups: &str| {
+        let body = format!(
+            "\"stablehlo.all_gather\"(%x) {{all_gather_dim = 0, replica_groups = {groups}}}
              : (tensor<2xf32>) -> tensor<2xf32>"
-        ))
-    };
-    let alone = gather("dense<0> : tensor<1x1xi64>");
-    parse(&alone).unwrap();
-    for text in [
-        gather("dense<[[0, 1]]> : tensor<1x2xi64>"),
-        format!("sdy.mesh @mesh = <[\"x\"=1, \"y\"=2]> {alone}"),
-        format!("module attributes {{mhlo.num_replicas = 2 : i32}} {{ {alone} }}"),
-    ] {
-        assert_refused(
-            &text,
-            Unsupported,
-            "`stablehlo.all_gather` on more than one",
-            "\"stablehlo",
         );
+        format!("module attributes {{mhlo.num_replicas = 3 : i32}} {{ {} }}", main_with(&body))
+    };
+    for (groups, words) in [
+        ("dense<[[0, 3]]> : tensor<1x2xi64>", "there is no replica 3"),
+        ("dense<[[0, 1], [2, -1]]> : tensor<2x2xi64>", "needs groups of one size"),
+        ("dense<[[0, 1, 2]]> : tensor<1x3xi64>", "gives f32[6]"),
+        (
+            "#stablehlo.replica_group_mesh_axes<mesh = @m, axes = []>",
+            "the mesh `@m` is not defined",
+        ),
+    ] {
+        assert_refused(&gather(groups), Invalid, words, "\"stablehlo");
     }
 }
 

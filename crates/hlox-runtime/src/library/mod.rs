@@ -20,10 +20,11 @@ use hlox_ir::{
 use self::fft::Fft;
 pub(crate) use self::linalg::lapack::register as register_lapack;
 pub use self::raw::Comparator;
+pub(crate) use self::raw::with_wide_vectors;
 use self::sort::Sort;
 use self::workers::Workers;
-use crate::{Run, ThreadPool};
 use crate::custom::Site;
+use crate::{Run, ThreadPool};
 
 type Result<T = (), E = Diagnostic> = std::result::Result<T, E>;
 

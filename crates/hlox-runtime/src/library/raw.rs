@@ -33,12 +33,7 @@ impl Routine {
                 // SAFETY: likewise.
                 bytes => unsafe { slice::from_raw_parts_mut(address, bytes) },
             });
-        self.run_on(
-            pool,
-            run,
-            &operands.collect::<Vec<_>>(),
-            &mut results.collect::<Vec<_>>(),
-        )
+        self.run_on(pool, run, &operands.collect::<Vec<_>>(), &mut results.collect::<Vec<_>>())
     }
 }
 
@@ -80,7 +75,7 @@ impl Comparator {
 /// Runs `work`, whose inlined code may use 256-bit vectors if the CPU has them. Rust never
 /// reorders or fuses float arithmetic, so the results are the same either way.
 #[inline(always)]
-pub(super) fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
+pub(crate) fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

@@ -39,7 +39,11 @@ impl<'a> Reader<'a> {
     }
 
     /// One of the attributes with which VHLO writes groups as the axes of a mesh.
-    pub(super) fn vhlo_mesh_part(&mut self, code: usize, stream: &mut Stream<'a>) -> Result<Attribute<'a>> {
+    pub(super) fn vhlo_mesh_part(
+        &mut self,
+        code: usize,
+        stream: &mut Stream<'a>,
+    ) -> Result<Attribute<'a>> {
         Ok(match code {
             21 => part(stream)?,
             22 => {
@@ -56,7 +60,8 @@ impl<'a> Reader<'a> {
                 let Attribute::List(axes) = self.attribute(stream.number()?)? else {
                     return Err(corrupt("the axes of a mesh are no list"));
                 };
-                let ids = self.optional_attribute(stream)?.map(|ids| ids.device_ids()).transpose()?;
+                let ids =
+                    self.optional_attribute(stream)?.map(|ids| ids.device_ids()).transpose()?;
                 self.spend(ids.as_ref().map_or(0, Vec::len))?;
                 mesh(&axes, ids.unwrap_or_default())?
             }
@@ -83,7 +88,9 @@ fn part(stream: &mut Stream<'_>) -> Result<Attribute<'static>> {
 
 fn axis<'a>(name: &str, part: Option<Attribute<'a>>) -> Attribute<'a> {
     let part = match &part {
-        Some(Attribute::Integers(sizes)) if sizes.len() == 2 => Some((sizes[0] as usize, sizes[1] as usize)),
+        Some(Attribute::Integers(sizes)) if sizes.len() == 2 => {
+            Some((sizes[0] as usize, sizes[1] as usize))
+        }
         _ => None,
     };
     Attribute::Axis(AxisRef { name: name.into(), part }.into())

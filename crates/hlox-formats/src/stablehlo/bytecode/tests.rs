@@ -42,6 +42,15 @@ fn rendered_error(bytes: Vec<u8>) -> String {
 }
 
 #[test]
+fn meshes_and_shardings_read_as_their_text() {
+    let (module, signature) = printed(file!("devices.1.25.0.mlirbc"));
+    let tiles = |port: &crate::Port| port.sharding.as_ref().unwrap().tiles.to_vec();
+    let ports = signature.parameters.iter().chain(&signature.results);
+    assert_eq!(Vec::from_iter(ports.map(tiles)), [[4, 1], [1, 4], [1, 8]]);
+    assert_eq!((module, signature), printed(file!("devices.mlir")));
+}
+
+#[test]
 fn every_version_reads_as_its_text() {
     for file in OLD {
         assert_eq!(printed(file), printed(OLD_TEXT));

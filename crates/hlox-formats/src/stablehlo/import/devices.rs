@@ -16,22 +16,31 @@ pub fn parallel_programs<'p>(operation: &'p Operation<'p>) -> Result<(Grid, Vec<
     if attributes.optional::<&Attribute>("infeed")?.is_some() {
         return Err(Diagnostic::unsupported("an infeed is not supported").at(operation.span));
     }
-    let name = |item: &Attribute<'p>| if let Attribute::Name(name) = *item { Some(name) } else { None };
+    let name =
+        |item: &Attribute<'p>| if let Attribute::Name(name) = *item { Some(name) } else { None };
     let row = |row: &Attribute<'p>| match row {
         Attribute::List(names) => names.iter().map(name).collect::<Option<Vec<_>>>(),
         _ => None,
     };
     let rows: Option<Vec<_>> = attributes.items("programs")?.iter().map(row).collect();
     let is_table = |rows: &Vec<Vec<_>>| {
-        rows.first().is_some_and(|first| !first.is_empty() && rows.iter().all(|row| row.len() == first.len()))
+        rows.first().is_some_and(|first| {
+            !first.is_empty() && rows.iter().all(|row| row.len() == first.len())
+        })
     };
-    let rows = rows.filter(is_table).ok_or_else(|| attributes.wrong("programs", "a table of functions"))?;
+    let rows = rows
+        .filter(is_table)
+        .ok_or_else(|| attributes.wrong("programs", "a table of functions"))?;
     Ok((Grid { replicas: rows.len(), partitions: rows[0].len() }, rows.concat()))
 }
 
 impl<'p> Importer<'p> {
     /// `name` is the collective's name in HLO.
-    pub(super) fn collective(&mut self, operation: &'p Operation<'p>, name: &str) -> Result<ValueList> {
+    pub(super) fn collective(
+        &mut self,
+        operation: &'p Operation<'p>,
+        name: &str,
+    ) -> Result<ValueList> {
         let (attributes, meshes) = (Attributes::of(operation), self.meshes);
         let reducer = self.closed_regions(operation)?.pop();
         let reducer = reducer.ok_or_else(|| Diagnostic::invalid(format!("{name} needs a region")));
@@ -43,11 +52,13 @@ impl<'p> Importer<'p> {
         }
         let groups = &meshes.grid.groups(scope, meshes.replica_groups(attributes)?)?;
         let roots = if attributes.or_default("has_dynamic_root")? { arrays.pop() } else { None };
-        let (mut collective, axis) = (Collective { graph, groups, name }, |key| attributes.required(key));
+        let (mut collective, axis) =
+            (Collective { graph, groups, name }, |key| attributes.required(key));
         match name {
             "all-gather" => collective.all_gather(&arrays, axis("all_gather_dim")?),
             "all-reduce" => collective.all_reduce(&arrays, reducer?),
-            "all-to-all" => collective.all_to_all(&arrays, [axis("split_dimension")?, axis("concat_dimension")?]),
+            "all-to-all" => collective
+                .all_to_all(&arrays, [axis("split_dimension")?, axis("concat_dimension")?]),
             "collective-broadcast" => collective.broadcast(&arrays, roots),
             "collective-reduce" => collective.reduce(&arrays, roots, reducer?),
             _ => collective.reduce_scatter(&arrays, axis("scatter_dimension")?, reducer?),
@@ -58,15 +69,19 @@ impl<'p> Importer<'p> {
     /// then gets the results of all.
     pub(super) fn run_parallel(&mut self, operation: &'p Operation<'p>) -> Result<ValueList> {
         let (grid, names) = parallel_programs(operation)?;
-        let branches: Option<_> = names.iter().map(|name| self.imported.get(name).copied()).collect();
+        let branches: Option<_> =
+            names.iter().map(|name| self.imported.get(name).copied()).collect();
         let Some(branches) = branches.filter(|_| grid == self.meshes.grid) else {
-            return Err(Diagnostic::unsupported("`run_parallel` needs static shapes, and all devices"));
+            return Err(Diagnostic::unsupported(
+                "`run_parallel` needs static shapes, and all devices",
+            ));
         };
         let operands = self.arrays(&operation.operands);
         let graph = &mut self.graph();
         let device = graph.by_device(0..grid.devices())?;
         let own = graph.add_all(Op::Conditional(branches), &[&[device], &operands[..]].concat())?;
-        let stacks = grid.groups(Scope::Devices, Vec::new())?.gather(graph, "run_parallel", &own)?;
+        let stacks =
+            grid.groups(Scope::Devices, Vec::new())?.gather(graph, "run_parallel", &own)?;
         let all = (0..grid.devices()).flat_map(|device| stacks.iter().map(move |&x| (x, device)));
         all.map(|(stack, device)| graph.piece(stack, device)).collect()
     }

@@ -166,14 +166,17 @@ impl<'p> Functions<'p> {
         let order = self.callees_first(entry..entry + 1)?;
         let mut among_devices = Vec::new();
         for &number in &order {
-            self.list[number].body.walk(&mut |op| among_devices.extend(involves_devices(op).then_some(op)));
+            self.list[number]
+                .body
+                .walk(&mut |op| among_devices.extend(involves_devices(op).then_some(op)));
         }
         let stated = match among_devices.iter().find(|op| op.kind == OpKind::RunParallel) {
             Some(operation) => parallel_programs(operation)?.0,
             None => self.grid,
         };
         let (grid, name) = (reading.counts.resolve(stated)?, self.module_name.unwrap_or(main.name));
-        let new_importer = || Importer::new(self, Module::new(name), Meshes { grid, named: &self.meshes });
+        let new_importer =
+            || Importer::new(self, Module::new(name), Meshes { grid, named: &self.meshes });
         let (parameters, results) = signature::ports(self.program, main)?;
         let mut signature = Signature { parameters, results, grid, runs_once: false };
 

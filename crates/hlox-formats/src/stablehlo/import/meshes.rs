@@ -21,9 +21,11 @@ impl<'p> Meshes<'p> {
     pub fn of(self, fields: Attributes<'p>) -> Result<&'p Mesh> {
         match fields.required::<&Attribute>("mesh")? {
             Attribute::Mesh(mesh) => Ok(mesh),
-            Attribute::Name(name) => self.named.get(name).copied().ok_or_else(|| {
-                Diagnostic::invalid(format!("the mesh `@{name}` is not defined"))
-            }),
+            Attribute::Name(name) => {
+                self.named.get(name).copied().ok_or_else(|| {
+                    Diagnostic::invalid(format!("the mesh `@{name}` is not defined"))
+                })
+            }
             _ => Err(fields.wrong("mesh", "a mesh")),
         }
     }
@@ -41,11 +43,17 @@ impl<'p> Meshes<'p> {
 
     /// How a sharding spreads an array over some axes of its mesh, or else over all. `None` if
     /// every device holds all of it.
-    pub fn sharding(self, fields: Attributes<'p>, only: Option<&[AxisRef]>) -> Result<Option<Sharding>> {
+    pub fn sharding(
+        self,
+        fields: Attributes<'p>,
+        only: Option<&[AxisRef]>,
+    ) -> Result<Option<Sharding>> {
         let mesh = self.of(fields)?;
         let (mut tiles, mut cutting) = (hlox_ir::Dims::new(), Vec::new());
         for dim in fields.items("dims")? {
-            let Attribute::List(own) = dim else { return Err(fields.wrong("dims", "lists of axes")) };
+            let Attribute::List(own) = dim else {
+                return Err(fields.wrong("dims", "lists of axes"));
+            };
             let own = axes(own, only)?;
             tiles.push(mesh.size_along(&own)?);
             cutting.extend(own);
@@ -57,7 +65,8 @@ impl<'p> Meshes<'p> {
         }
         let (size, partitions) = (mesh.size()?, self.grid.partitions);
         if size != partitions {
-            let message = format!("a mesh has {size} devices, but the program has {partitions} partitions");
+            let message =
+                format!("a mesh has {size} devices, but the program has {partitions} partitions");
             return Err(Diagnostic::invalid(message));
         }
         let groups = |axes| self.grid.groups(Scope::Partitions, mesh.groups(axes)?);
@@ -68,7 +77,11 @@ impl<'p> Meshes<'p> {
             Some(_) => return Err(fields.wrong("reduction", "sum, max or min")),
         };
         let terms = has_terms.then(|| groups(&unreduced)).transpose()?;
-        Ok(Some(Sharding { tiles, holders: groups(&cutting)?, terms: terms.map(|t| (t, reduction)) }))
+        Ok(Some(Sharding {
+            tiles,
+            holders: groups(&cutting)?,
+            terms: terms.map(|t| (t, reduction)),
+        }))
     }
 }
 

@@ -104,7 +104,12 @@ impl<'p> Importer<'p> {
     }
 
     /// Imports a region in the place of what `name` says it belongs to.
-    fn inline(&mut self, name: &str, region: &'p Region<'p>, arguments: &[Value]) -> Result<ValueList> {
+    fn inline(
+        &mut self,
+        name: &str,
+        region: &'p Region<'p>,
+        arguments: &[Value],
+    ) -> Result<ValueList> {
         if self.inlined_depth == Module::MAX_DEPTH {
             return Err(super::too_deep());
         }
@@ -172,9 +177,11 @@ impl<'p> Importer<'p> {
             OpKind::ManualComputation => self.manual_computation(operation),
             OpKind::Identity if self.view != View::Own => Ok(self.constrain(operation)),
             OpKind::SelectAndScatter => self.select_and_scatter(operation),
-            OpKind::NamedComputation => {
-                self.inline(operation.name, only_region(operation)?, &self.arrays(&operation.operands))
-            }
+            OpKind::NamedComputation => self.inline(
+                operation.name,
+                only_region(operation)?,
+                &self.arrays(&operation.operands),
+            ),
             _ => self.closed_regions(operation).and_then(|ids| self.translate(operation, &ids)),
         }?;
         if self.specialiser.is_some() {
@@ -221,7 +228,8 @@ impl<'p> Importer<'p> {
             return self.add(op, &self.arrays(&operation.operands));
         }
         if self.view != View::Own
-            && let Some(function) = callee_name(operation)?.and_then(|name| self.functions.named(name))
+            && let Some(function) =
+                callee_name(operation)?.and_then(|name| self.functions.named(name))
         {
             return self.inline_function(function, &self.arrays(&operation.operands));
         }

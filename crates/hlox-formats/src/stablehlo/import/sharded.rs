@@ -4,9 +4,7 @@
 //! takes its parts of wholes. A part that only passes from one place to the next stays where it is:
 //! nothing then reads its whole, so the gather is pruned.
 
-use hlox_ir::{
-    Builder, ComputationId, Diagnostic, Module, Op, Shape, Value, ValueList,
-};
+use hlox_ir::{Builder, ComputationId, Diagnostic, Module, Op, Shape, Value, ValueList};
 use rustc_hash::FxHashMap;
 
 use super::attributes::Attributes;
@@ -44,14 +42,21 @@ pub enum View {
 
 impl<'p> Importer<'p> {
     /// Imports an entry that takes and gives parts, and records their shardings.
-    pub(super) fn sharded_entry(&mut self, main: &Function<'p>, signature: &mut Signature) -> Result<()> {
+    pub(super) fn sharded_entry(
+        &mut self,
+        main: &Function<'p>,
+        signature: &mut Signature,
+    ) -> Result<()> {
         let (program, attributes) = (self.program, Attributes::of(main.operation));
-        (self.builder, self.wholes, self.view) = (Builder::new(main.name), Wholes::default(), View::Repeated);
+        (self.builder, self.wholes, self.view) =
+            (Builder::new(main.name), Wholes::default(), View::Repeated);
         self.builder.span = main.operation.span;
         let (mut arguments, mut ports) = (Vec::new(), arrays_among(&mut signature.parameters));
         for (number, argument) in main.body.arguments.iter().enumerate() {
             let sharding = self.stated(signature::own(attributes, "arg_attrs", number)?)?.flatten();
-            for (whole, port) in program.leaves([program.type_of(argument)])?.into_iter().zip(&mut ports) {
+            for (whole, port) in
+                program.leaves([program.type_of(argument)])?.into_iter().zip(&mut ports)
+            {
                 let shape = sharding.as_ref().map_or(Ok(whole.clone()), |s| s.part_shape(whole))?;
                 let part = self.builder.parameter(shape);
                 arguments.push(self.join(part, sharding.clone())?);
@@ -81,7 +86,11 @@ impl<'p> Importer<'p> {
     }
 
     /// The entry's results, and the sharding that suits each.
-    fn main(&mut self, main: &Function<'p>, arguments: &[Value]) -> Result<(Vec<Value>, Vec<Option<Sharding>>)> {
+    fn main(
+        &mut self,
+        main: &Function<'p>,
+        arguments: &[Value],
+    ) -> Result<(Vec<Value>, Vec<Option<Sharding>>)> {
         let results = self.inline_function(main, arguments)?.into_vec();
         let wishes = &mut self.wholes.wishes;
         for node in self.builder.nodes() {
@@ -103,8 +112,13 @@ impl<'p> Importer<'p> {
         Ok((results, wishes))
     }
 
-    fn main_once(&mut self, main: &Function<'p>, arguments: &[Value]) -> Result<(Vec<Value>, Vec<Option<Sharding>>)> {
-        let given: Vec<_> = arguments.iter().map(|x| self.wholes.wishes.get(x).cloned().flatten()).collect();
+    fn main_once(
+        &mut self,
+        main: &Function<'p>,
+        arguments: &[Value],
+    ) -> Result<(Vec<Value>, Vec<Option<Sharding>>)> {
+        let given: Vec<_> =
+            arguments.iter().map(|x| self.wholes.wishes.get(x).cloned().flatten()).collect();
         let mut wishes = Vec::new();
         let results = self.on_one_device(0, arguments, |importer, parameters| {
             importer.wholes.wishes.extend(parameters.iter().copied().zip(given));
@@ -123,9 +137,11 @@ impl<'p> Importer<'p> {
         import: impl FnOnce(&mut Self, &[Value]) -> Result<ValueList>,
     ) -> Result<ValueList> {
         let outer = std::mem::replace(&mut self.builder, Builder::new("once"));
-        let known = (std::mem::take(&mut self.wholes), std::mem::replace(&mut self.view, View::Once));
+        let known =
+            (std::mem::take(&mut self.wholes), std::mem::replace(&mut self.view, View::Once));
         self.builder.span = outer.span;
-        let parameters: Vec<_> = arguments.iter().map(|&x| self.builder.parameter(outer.shape(x).clone())).collect();
+        let parameters: Vec<_> =
+            arguments.iter().map(|&x| self.builder.parameter(outer.shape(x).clone())).collect();
         let results = import(self, &parameters)?.into_vec();
         (self.wholes, self.view) = known;
         let work = self.module.add(std::mem::replace(&mut self.builder, outer).finish(results));
@@ -134,9 +150,15 @@ impl<'p> Importer<'p> {
         let grid = self.meshes.grid;
         let graph = &mut self.graph();
         let is_owner = graph.on_devices((0..grid.devices()).map(|device| device == owner))?;
-        let results = graph.add_all(Op::Conditional(branches), &[&[is_owner], arguments].concat())?;
-        let members = [owner].into_iter().chain((0..grid.devices()).filter(|&device| device != owner));
-        grid.groups(Scope::Devices, vec![members.collect()])?.broadcast(graph, "broadcast", &results)
+        let results =
+            graph.add_all(Op::Conditional(branches), &[&[is_owner], arguments].concat())?;
+        let members =
+            [owner].into_iter().chain((0..grid.devices()).filter(|&device| device != owner));
+        grid.groups(Scope::Devices, vec![members.collect()])?.broadcast(
+            graph,
+            "broadcast",
+            &results,
+        )
     }
 
     /// A custom call on wholes. One with an effect, or a device of its own, is made only once.
@@ -152,14 +174,22 @@ impl<'p> Importer<'p> {
             owner = mesh.ids.first().copied().filter(|_| mesh.axes.is_empty()).or(owner);
         }
         let Some(owner) = owner else { return self.translate(operation, regions) };
-        self.on_one_device(owner, &arrays, |importer, own| importer.translate_on(operation, own.into(), regions))
+        self.on_one_device(owner, &arrays, |importer, own| {
+            importer.translate_on(operation, own.into(), regions)
+        })
     }
 
     /// Imports a function in the place of its call, so that what is known of wholes reaches it.
-    pub(super) fn inline_function(&mut self, function: &Function<'p>, arguments: &[Value]) -> Result<ValueList> {
+    pub(super) fn inline_function(
+        &mut self,
+        function: &Function<'p>,
+        arguments: &[Value],
+    ) -> Result<ValueList> {
         function.body.walk(&mut |_| self.inlined_ops += 1);
         if self.inlined_ops > MAX_INLINED_OPS {
-            return Err(Diagnostic::limit(format!("inlining gives more than {MAX_INLINED_OPS} ops")));
+            return Err(Diagnostic::limit(format!(
+                "inlining gives more than {MAX_INLINED_OPS} ops"
+            )));
         }
         let results = self.inline(function.name, function.body, arguments)?;
         self.check_results(function, &results).map(|()| results)
@@ -168,7 +198,8 @@ impl<'p> Importer<'p> {
     /// Notes the sharding that an op asks for its operand. One that cannot be met is only a hint.
     pub(super) fn constrain(&mut self, operation: &'p Operation<'p>) -> ValueList {
         let (attributes, arrays) = (Attributes::of(operation), self.arrays(&operation.operands));
-        let wish = attributes.record("sharding").and_then(|fields| self.meshes.sharding(fields, None));
+        let wish =
+            attributes.record("sharding").and_then(|fields| self.meshes.sharding(fields, None));
         if let (Ok(wish), &[whole]) = (wish, &arrays[..])
             && wish.as_ref().is_none_or(|wish| wish.part_shape(self.builder.shape(whole)).is_ok())
         {
@@ -180,7 +211,8 @@ impl<'p> Importer<'p> {
     /// A region that each device runs on its own parts, along the manual axes of a mesh. Along the
     /// other axes, devices repeat each other's work.
     pub(super) fn manual_computation(&mut self, operation: &'p Operation<'p>) -> Result<ValueList> {
-        let (attributes, meshes, body) = (Attributes::of(operation), self.meshes, only_region(operation)?);
+        let (attributes, meshes, body) =
+            (Attributes::of(operation), self.meshes, only_region(operation)?);
         let manual = meshes::axes(attributes.items("manual_axes")?, None)?;
         let sharding = |key, number: usize, only| match attributes.items(key)?.get(number) {
             Some(sharding) => meshes.sharding(attributes.fields_of(key, sharding)?, only),
@@ -189,17 +221,22 @@ impl<'p> Importer<'p> {
         let mut parts = Vec::new();
         for (number, &operand) in operation.operands.iter().enumerate() {
             for whole in self.arrays(&[operand]) {
-                parts.push(self.split(whole, sharding("in_shardings", number, Some(&manual))?.as_ref())?);
+                parts.push(
+                    self.split(whole, sharding("in_shardings", number, Some(&manual))?.as_ref())?,
+                );
             }
         }
-        let outer = (std::mem::take(&mut self.wholes), std::mem::replace(&mut self.view, View::Own));
+        let outer =
+            (std::mem::take(&mut self.wholes), std::mem::replace(&mut self.view, View::Own));
         let mut parts = self.inline(operation.name, body, &parts)?.into_iter();
         (self.wholes, self.view) = outer;
         self.builder.span = operation.span;
 
         let mut wholes = ValueList::new();
         for number in array_numbers(self, operation.results)? {
-            let part = parts.next().ok_or_else(|| Diagnostic::invalid("the region returns too few arrays"))?;
+            let part = parts
+                .next()
+                .ok_or_else(|| Diagnostic::invalid("the region returns too few arrays"))?;
             let whole = self.join(part, sharding("out_shardings", number, Some(&manual))?)?;
             let fits = |wish: &Sharding| wish.part_shape(self.builder.shape(whole)).is_ok();
             if let Some(wish) = sharding("out_shardings", number, None)?.filter(fits) {
@@ -222,7 +259,10 @@ impl<'p> Importer<'p> {
     fn join(&mut self, part: Value, sharding: Option<Sharding>) -> Result<Value> {
         let Some(sharding) = sharding else { return Ok(part) };
         let element = self.builder.shape(part).element();
-        let reducer = sharding.terms.as_ref().map(|&(_, op)| self.module.add(crate::compose::reducer(op, element)));
+        let reducer = sharding
+            .terms
+            .as_ref()
+            .map(|&(_, op)| self.module.add(crate::compose::reducer(op, element)));
         let whole = sharding.join(&mut self.graph(), part, reducer)?;
         self.wholes.wishes.insert(whole, Some(sharding.clone()));
         self.wholes.parts.insert(whole, (sharding, part));
@@ -241,7 +281,10 @@ pub fn only_region<'p>(operation: &'p Operation<'p>) -> Result<&'p Region<'p>> {
 /// Whether an op makes sense only if every device runs it.
 pub fn involves_devices(operation: &Operation<'_>) -> bool {
     use OpKind::{Collective, ManualComputation, PartitionId, ReplicaId, RunParallel};
-    matches!(operation.kind, Collective(_) | ManualComputation | PartitionId | ReplicaId | RunParallel)
+    matches!(
+        operation.kind,
+        Collective(_) | ManualComputation | PartitionId | ReplicaId | RunParallel
+    )
 }
 
 fn arrays_among(ports: &mut [Port]) -> impl Iterator<Item = &mut Port> {
@@ -252,7 +295,9 @@ fn arrays_among(ports: &mut [Port]) -> impl Iterator<Item = &mut Port> {
 fn array_numbers(importer: &Importer<'_>, values: Values) -> Result<Vec<usize>> {
     let mut numbers = Vec::new();
     for (number, value) in values.iter().enumerate() {
-        numbers.extend(importer.program.leaf_types([importer.program.type_of(value)])?.iter().map(|_| number));
+        numbers.extend(
+            importer.program.leaf_types([importer.program.type_of(value)])?.iter().map(|_| number),
+        );
     }
     Ok(numbers)
 }
@@ -261,6 +306,9 @@ fn array_numbers(importer: &Importer<'_>, values: Values) -> Result<Vec<usize>> 
 fn idle(module: &mut Module, work: ComputationId) -> Result<ComputationId> {
     let mut builder = Builder::new("idle");
     let graph = &mut Graph { module, builder: &mut builder };
-    let zeros = module[work].result_shapes().map(|shape: &Shape| graph.zeros(shape)).collect::<Result<_>>()?;
+    let zeros = module[work]
+        .result_shapes()
+        .map(|shape: &Shape| graph.zeros(shape))
+        .collect::<Result<_>>()?;
     Ok(module.add(builder.finish(zeros)))
 }

@@ -90,8 +90,10 @@ impl<'t> Translation<'t> {
             Check(expect) => self.check(expect)?,
             CheckConstant(expect) => self.check_constant(expect)?,
             Module | Function | Mesh | Return | Call | Composite | While | Scan | Case | If
-            | GetTupleElement | ReplicaId | PartitionId | Collective(_) | RunParallel | ManualComputation | NamedComputation
-            | Refused => return Err(self.invalid("cannot stand here")),
+            | GetTupleElement | ReplicaId | PartitionId | Collective(_) | RunParallel
+            | ManualComputation | NamedComputation | Refused => {
+                return Err(self.invalid("cannot stand here"));
+            }
         };
         self.finish(op)
     }

@@ -139,7 +139,9 @@ impl<'a> Parser<'a> {
             ("sdy", "mesh") => self.shardy_mesh(),
             ("sdy", "sharding") => self.hint(Self::sharding),
             ("sdy", "sharding_per_value") => self.hint(Self::sharding_per_value),
-            ("sdy", "") if self.cursor.rest().starts_with("<manual_axes") => self.hint(Self::manual_axes),
+            ("sdy", "") if self.cursor.rest().starts_with("<manual_axes") => {
+                self.hint(Self::manual_axes)
+            }
             ("stablehlo" | "mhlo", "mesh") => self.stablehlo_mesh(),
             ("stablehlo" | "mhlo", "axis_ref") => self.stablehlo_axis(),
             ("stablehlo" | "mhlo", "conv") => {

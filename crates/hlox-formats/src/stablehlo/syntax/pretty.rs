@@ -52,9 +52,7 @@ impl<'a> Parser<'a> {
                 operation.attributes.push(("index", Attribute::Integer(self.cursor.integer()?)));
                 self.cursor.expect("]")
             }
-            OpKind::Identity | OpKind::ShardingGroup => {
-                self.among_shardings(operation)
-            }
+            OpKind::Identity | OpKind::ShardingGroup => self.among_shardings(operation),
             OpKind::OptimizationBarrier => {
                 self.optional_dictionary(&mut operation.attributes)?;
                 self.clauses(operation)

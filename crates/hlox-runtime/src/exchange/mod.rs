@@ -1,6 +1,8 @@
 //! The custom calls about devices.
 
-use hlox_devices::{Incoming, Outgoing};
+mod sum;
+
+use hlox_devices::{Device, Incoming, Outgoing};
 use hlox_ir::{CustomCall, Diagnostic, Exchange, Shape};
 
 use crate::custom::{Handler, Invocation};
@@ -27,6 +29,9 @@ pub fn instantiate(call: &CustomCall, operands: &[Shape]) -> Result<Box<dyn Hand
         }));
     }
     let exchange = Exchange::from_call(call, operands)?;
+    if exchange.sums {
+        return Ok(Box::new(sum::Sum(exchange)));
+    }
     let mut memberships = vec![Vec::new(); exchange.routes.len()];
     let mut receivers = vec![Vec::new(); exchange.lists.len()];
     for (list, senders) in exchange.lists.iter().enumerate() {
@@ -39,15 +44,22 @@ pub fn instantiate(call: &CustomCall, operands: &[Shape]) -> Result<Box<dyn Hand
     Ok(Box::new(Routine { exchange, memberships, receivers, piece_bytes }))
 }
 
+/// What messages call an exchange, if it is one for this device's team.
+fn name_on<'c>(device: Device, call: &'c CustomCall, exchange: &Exchange) -> Result<&'c str> {
+    let name = &call.target[Exchange::PREFIX.len()..];
+    let (needed, found) = (exchange.routes.len(), device.team_size());
+    if needed == found {
+        return Ok(name);
+    }
+    Err(Diagnostic::invalid(format!(
+        "this {name} is among {needed} devices, but the run has {found}"
+    )))
+}
+
 impl Handler for Routine {
     fn call(&self, Invocation { call, operands, results, device, .. }: Invocation) -> Result {
-        let Self { exchange: Exchange { lists, routes }, piece_bytes, .. } = self;
-        let name = &call.target[Exchange::PREFIX.len()..];
-        if device.team_size() != routes.len() {
-            let (needed, found) = (routes.len(), device.team_size());
-            let message = format!("this {name} is among {needed} devices, but the run has {found}");
-            return Err(Diagnostic::invalid(message));
-        }
+        let Self { exchange: Exchange { lists, routes, .. }, piece_bytes, .. } = self;
+        let name = name_on(device, call, &self.exchange)?;
         let send = |&to: &usize| {
             let arrays = operands.iter().zip(piece_bytes);
             let arrays = arrays.map(|(array, &bytes)| &array[routes[to].piece * bytes..][..bytes]);

@@ -1,0 +1,191 @@
+//! Several devices in one process.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{assert_contains, exits, hlox};
+
+const REPLICAS: &str = ", replica_count=4";
+const BOTH: &str = ", replica_count=2, num_partitions=2";
+
+/// A command that runs a module, in whose entry `x` is `{10 d, 10 d + 1}` on device `d`.
+fn command(counts: &str, computations: &str, body: &str) -> (Command, TempDir) {
+    let text = format!(
+        "HloModule m{counts}
+        sum {{ a = s32[] parameter(0)  b = s32[] parameter(1)  r = s32[] add(a, b) }}
+        {computations}
+        ENTRY e {{ d = s32[2] parameter(0)  i = s32[2] iota(), iota_dimension=0
+          t = s32[2] multiply(d, s32[2] constant({{10, 10}}))  x = s32[2] add(t, i)
+          {body} }}"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("m.hlo"), text).unwrap();
+    let mut command = hlox(["run", "m.hlo", "--arguments=device-id"]);
+    command.current_dir(folder.path());
+    (command, folder)
+}
+
+/// `expected` has the elements of each device's results, with `|` between devices.
+#[track_caller]
+fn gives_with(counts: &str, computations: &str, body: &str, expected: &str) {
+    let text = exits(0, command(counts, computations, body).0.arg("--reference"));
+    let of_device = |device: usize| {
+        let lines = text.lines().filter_map(|line| line.strip_prefix(&format!("[{device}] out")));
+        let elements = lines.map(|line| line.split_once("] ").unwrap().1.trim_matches(['{', '}']));
+        Vec::from_iter(elements).join(" ").replace(',', "")
+    };
+    assert_eq!([0, 1, 2, 3].map(of_device).join(" | "), expected, "{body}");
+}
+
+#[track_caller]
+fn gives(counts: &str, body: &str, expected: &str) {
+    gives_with(counts, "", body, expected);
+}
+
+#[test]
+fn every_spelling_of_groups_means_the_same() {
+    for groups in [
+        "{{0,2},{1,3}}",
+        "[2,2]<=[2,2]T(1,0)",
+        "mesh['a'=2,'b c'=2] {'a'}",
+        "mesh['a'=4] {'a':(1)2}",
+        "mesh['a'=2,'b'=2], device_ids=(0,2,1,3) {'b'}",
+        "mesh['a'=2,'b'=2], device_ids=([2,2]T(1,0)) {'b'}",
+    ] {
+        let body = format!("r = s32[2] all-reduce(x), replica_groups={groups}, to_apply=sum");
+        gives(REPLICAS, &body, "20 22 | 40 42 | 20 22 | 40 42");
+    }
+}
+
+#[test]
+fn a_channel_decides_what_ids_stand_for() {
+    let reduce = |how: &str| format!("r = s32[2] all-reduce(x), to_apply=sum, {how}");
+    gives(BOTH, &reduce("replica_groups={}"), "20 22 | 40 42 | 20 22 | 40 42");
+    gives(BOTH, &reduce("replica_groups={{0},{1}}, channel_id=1"), "10 12 | 10 12 | 50 52 | 50 52");
+    let global = "replica_groups={{0,3},{1,2}}, channel_id=1, use_global_device_ids=true";
+    gives(BOTH, &reduce(global), "30 32 | 30 32 | 30 32 | 30 32");
+    let permute = "r = s32[2] collective-permute(x), source_target_pairs={{0,1}}";
+    gives(BOTH, permute, "0 0 | 0 0 | 0 1 | 10 11");
+    gives(BOTH, &format!("{permute}, channel_id=1"), "0 0 | 0 1 | 0 0 | 20 21");
+    gives(
+        BOTH,
+        "a = u32[] replica-id()  b = u32[] partition-id()  r = (u32[], u32[]) tuple(a, b)",
+        "0 0 | 0 1 | 1 0 | 1 1",
+    );
+}
+
+#[test]
+fn any_reducer_takes_the_members_in_their_order() {
+    let digits = "digits { a = s32[] parameter(0)  b = s32[] parameter(1)
+        t = s32[] multiply(a, s32[] constant(100))  r = s32[] add(t, b) }";
+    let ragged = "r = s32[2] all-reduce(x), replica_groups={{3,1,2},{0}}, to_apply=digits";
+    gives_with(REPLICAS, digits, ragged, "0 1 | 301020 311121 | 301020 311121 | 301020 311121");
+    for (reducer, total) in [("digits", 30102000), ("sum", 60)] {
+        // Large arrays are reduced in parts and in blocks. The last element is in the shortest.
+        let large = format!(
+            "h = s32[1] slice(x), slice={{[0:1]}}  w = s32[300007] broadcast(h), dimensions={{0}}
+            a = s32[300007] all-reduce(w), replica_groups={{{{3,1,2,0}}}}, to_apply={reducer}
+            r = s32[2] slice(a), slice={{[0:300007:300006]}}"
+        );
+        gives_with(REPLICAS, digits, &large, &vec![format!("{total} {total}"); 4].join(" | "));
+    }
+}
+
+#[test]
+fn arrays_move_as_each_collective_says() {
+    let pairs = "replica_groups={{1,0},{2,3}}";
+    let gathered = "10 11 0 1 | 10 11 0 1 | 20 21 30 31 | 20 21 30 31";
+    gives(REPLICAS, &format!("r = s32[4] all-gather(x), dimensions={{0}}, {pairs}"), gathered);
+    let scatter = format!("r = s32[1] reduce-scatter(x), dimensions={{0}}, {pairs}, to_apply=sum");
+    gives(REPLICAS, &scatter, "12 | 10 | 50 | 52");
+    gives(
+        REPLICAS,
+        &format!("r = s32[2] all-to-all(x), dimensions={{0}}, {pairs}"),
+        "11 1 | 10 0 | 20 30 | 21 31",
+    );
+    let whole = "1 1 0 0 | 10 11 0 1 | 20 21 30 31 | 2 2 3 3";
+    gives(REPLICAS, &format!("r = (s32[2], s32[2]) all-to-all(x, d), {pairs}"), whole);
+    gives(
+        REPLICAS,
+        "r = s32[2] collective-broadcast(x), replica_groups={{2,0}}",
+        "20 21 | 0 0 | 20 21 | 0 0",
+    );
+}
+
+#[test]
+fn a_start_and_its_done_are_the_op() {
+    let summed = "60 64 | 60 64 | 60 64 | 60 64";
+    gives(
+        REPLICAS,
+        "s = s32[2] all-reduce-start(x), to_apply=sum  r = s32[2] all-reduce-done(s)",
+        summed,
+    );
+    let gather =
+        "s = (s32[2], s32[4]) all-gather-start(x), dimensions={0}, replica_groups=[2,2]<=[4]
+        r = s32[4] all-gather-done(s)";
+    gives(REPLICAS, gather, "0 1 10 11 | 0 1 10 11 | 20 21 30 31 | 20 21 30 31");
+    let permute = "s = (s32[2], s32[2], u32[], u32[]) collective-permute-start(x), source_target_pairs={{3,0}}
+        r = s32[2] collective-permute-done(s)";
+    gives(REPLICAS, permute, "30 31 | 0 0 | 0 0 | 0 0");
+    let scatter = "dimensions={0}, replica_groups=[2,2]<=[4], to_apply=sum";
+    let short = format!(
+        "s = ((s32[2]), s32[1]) reduce-scatter-start(x), {scatter}  r = s32[1] reduce-scatter-done(s)"
+    );
+    gives(REPLICAS, &short, "10 | 12 | 50 | 52");
+    let wrapped =
+        format!("w {{ a = s32[2] parameter(0)  r = s32[1] reduce-scatter(a), {scatter} }}");
+    let long = "s = ((s32[2]), s32[1], u32[]) async-start(x), calls=w
+        u = ((s32[2]), s32[1], u32[]) async-update(s)  r = s32[1] async-done(u)";
+    gives_with(REPLICAS, &wrapped, long, "10 | 12 | 50 | 52");
+}
+
+#[test]
+fn flags_give_the_counts_that_a_header_lacks() {
+    let body = "r = s32[2] all-reduce(x), to_apply=sum";
+    let run = |code, counts, flags: &[&str]| exits(code, command(counts, "", body).0.args(flags));
+    assert_contains(&run(0, "", &["--devices=3"]), "[2] out0 = s32[2] {30, 33}");
+    assert_contains(&run(0, REPLICAS, &["--num_replicas=2"]), "[1] out0 = s32[2] {10, 12}");
+    assert_contains(
+        &run(0, "", &["--devices=4", "--num_partitions=2"]),
+        "[3] out0 = s32[2] {40, 42}",
+    );
+    assert_contains(&run(1, REPLICAS, &["--devices=2"]), "needs 4 devices in each process");
+    assert_contains(&run(2, "", &["--num_replicas=0"]), "from 1 to");
+    let flags = "--xla_cpu_other --xla_force_host_platform_device_count=2";
+    assert_contains(&exits(0, command("", "", body).0.env("XLA_FLAGS", flags)), "2 devices");
+}
+
+#[test]
+fn each_device_has_its_own_files_and_its_own_spans() {
+    let (mut first, folder) = command(REPLICAS, "", "r = s32[2] copy(d)");
+    exits(0, first.args(["--outputs=out.npy", "--trace=trace.json"]));
+    let mut again = hlox(["run", "m.hlo", "--inputs=out.npy", "--expect=out.device_2.npy"]);
+    let text = exits(1, again.current_dir(folder.path()));
+    assert_contains(&text, "[3] out0 = s32[2] {3, 3}");
+    assert!(text.contains("  [3] out0: ") && !text.contains("  [2] out0: "), "{text}");
+    assert_contains(
+        &fs::read_to_string(folder.path().join("trace.json")).unwrap(),
+        "[3] execute m",
+    );
+}
+
+#[test]
+fn a_slow_device_raises_an_alarm_and_then_a_time_out() {
+    let spin =
+        "going { n = s32[] parameter(0)  r = pred[] compare(n, s32[] constant(2)), direction=EQ }
+        same { n = s32[] parameter(0)  r = s32[] multiply(n, s32[] constant(-2147483647)) }";
+    let body = "h = s32[1] slice(d), slice={[0:1]}  n = s32[] reshape(h)
+        w = s32[] while(n), condition=going, body=same  r = s32[] all-reduce(w), to_apply=sum";
+    let text = exits(1, command(REPLICAS, spin, body).0.arg("--collective-timeout=2"));
+    assert_contains(&text, "slow operation: still waiting for device 2 in all-reduce of `m`");
+    assert_contains(&text, "timed out after 2 s of waiting for device 2 in all-reduce");
+}
+
+#[test]
+fn a_missing_mpi_library_is_explained() {
+    let (mut command, folder) = command(REPLICAS, "", "");
+    command.env("PMI_SIZE", "2").env("HLOX_MPI_LIBRARY", folder.path().join("libmpi_abi.so"));
+    assert_contains(&exits(1, &mut command), "install MPICH 5");
+}

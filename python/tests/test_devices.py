@@ -1,0 +1,108 @@
+"""Several devices in one process. Their number is fixed early, so each test has a process."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+PRELUDE = f"""
+import sys; sys.path.append({str(Path(__file__).parent)!r})
+from programs_on_devices import *
+"""
+
+
+@pytest.fixture
+def on_four(python):
+    return lambda code, **changes: python(PRELUDE + code, JAX_NUM_CPU_DEVICES="4", **changes)
+
+
+def test_results_are_those_of_xla(results_on_four_devices):
+    ours, theirs = (np.load(results_on_four_devices[platform]) for platform in ["hlox", "cpu"])
+    assert len(ours) == len(theirs) == 13
+    for name in theirs:
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-5, atol=1e-5, strict=True)
+
+
+def test_the_flag_of_xla_gives_devices_and_work_follows_its_data(python):
+    code = """
+import jax, numpy as np
+print(jax.device_count(), jax.numpy.sin(jax.device_put(np.ones(3), jax.devices()[2])).devices())
+"""
+    assert (
+        python(code, XLA_FLAGS="--xla_force_host_platform_device_count=3") == "3 {HloxDevice(id=2)}"
+    )
+
+
+def test_open_results_keep_their_sharding_and_parts_are_not_gathered(on_four):
+    code = """
+x, f = spread(X, "a", "b"), jax.jit(lambda x: jax.jit(manual(jnp.sin))(x))
+print(f(x).sharding == (2 * x).sharding == x.sharding)
+print(f.lower(x).compile().memory_analysis().temp_size_in_bytes)
+"""
+    assert on_four(code).split() == ["True", "0"]
+
+
+def test_a_callback_on_whole_arrays_runs_once_and_one_on_parts_on_each_device(on_four):
+    code = """
+seen = []
+def note(x):
+    jax.debug.callback(lambda x: seen.append(x.shape), x)
+    return x
+jax.jit(note)(spread(X, "a"))
+jax.jit(lambda x: manual(note)(note(x)))(spread(X, "a"))
+print(sorted(seen))
+"""
+    assert on_four(code) == str([(4, 6)] * 4 + [(8, 12)] * 2)
+
+
+def test_one_failing_device_stops_the_others_and_later_runs_work(on_four):
+    code = """
+def check(i):
+    assert i != 2, "two is bad"
+    return i
+step = lambda i: lax.psum(jax.pure_callback(check, i, i), "i")
+try:
+    jax.pmap(step, "i")(np.arange(4))
+except jax.errors.JaxRuntimeError as error:
+    print("device 2: " in str(error), "two is bad" in str(error))
+print(jax.pmap(step, "i")(np.ones(4, np.int32)))
+"""
+    assert on_four(code).splitlines() == ["True True", "[4 4 4 4]"]
+
+
+def test_parts_are_donated_and_an_executable_is_stored_with_its_devices(on_four):
+    code = """
+from jax.experimental import serialize_executable as stored
+x = spread(X, "a", "b") + 0
+f = jax.jit(manual(lambda x: x + lax.psum(x, "a")), donate_argnums=0).lower(x).compile()
+devices = list(mesh().devices.flat)
+again = stored.deserialize_and_load(*stored.serialize(f), execution_devices=devices)
+print(np.array_equal(again(x), X + np.tile(X[:4] + X[4:], (2, 1))), x.is_deleted())
+"""
+    assert on_four(code) == "True True"
+
+
+def test_the_command_replays_what_jax_lowers_and_what_xla_dumps(on_four, tmp_path):
+    code = f"""
+f, x = jax.jit(lambda x: manual(lambda x: x * lax.psum(x, "a"))(x) @ x.T), spread(X, "a", "b")
+open("{tmp_path}/f.mlir", "w").write(f.lower(x).as_text())
+np.save("{tmp_path}/x.npy", X)
+np.save("{tmp_path}/y.npy", f(x))
+for number, device in enumerate(mesh().devices.flat):
+    for name, array in [("parts", x), ("results", f(x))]:
+        (shard,) = [shard.data for shard in array.addressable_shards if shard.device == device]
+        np.save(f"{tmp_path}/{{name}}.device_{{number}}.npy", shard)
+"""
+    flags = f"--xla_dump_to={tmp_path}/dump --xla_dump_hlo_as_text --xla_dump_hlo_as_proto"
+    on_four(code, JAX_PLATFORMS="cpu", XLA_FLAGS=flags + " --xla_dump_hlo_module_re=lambda")
+    (proto,) = tmp_path.glob("dump/*after_optimizations.hlo.pb")
+    for module, inputs, expected in [
+        ("f.mlir", "x", "y"),
+        ("dump", "parts", "results"),
+        (proto, "parts", "results"),
+    ]:
+        words = [module, f"--inputs={inputs}.npy", f"--expect={expected}.npy", "--atol=1e-5"]
+        command = [Path(sys.executable).with_name("hlox"), "run", *words]
+        assert b"agree" in subprocess.check_output(command, cwd=tmp_path)
