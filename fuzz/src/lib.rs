@@ -7,7 +7,8 @@ use hlox_ir::DiagnosticKind;
 pub fn read(bytes: &[u8]) {
     let Ok(source) = Source::decode("input", bytes) else { return };
     let arguments = |count| Ok(vec![Argument { dims: [4, 6][..].into(), value: None }; count]);
-    let reading = Reading { arguments: Some(&arguments), removes_transfers: true, ..Reading::default() };
+    let reading =
+        Reading { arguments: Some(&arguments), removes_transfers: true, ..Reading::default() };
     match read_module_for(&source, reading) {
         Ok((module, _)) => hlox_ir::verify(&module).expect("a reader gives valid modules"),
         Err(error) => {

@@ -110,10 +110,13 @@ def growth(work, count):
             return int(file.read().split()[1]) * 4096
     for _ in range(count // 10):
         work()
-    before = resident()
-    for _ in range(count):
-        work()
-    return resident() - before
+    # A leak shows in every round. A table of jaxlib's that doubles shows in one.
+    marks = [resident()]
+    for _ in range(5):
+        for _ in range(count // 5):
+            work()
+        marks.append(resident())
+    return 5 * int(np.median(np.diff(marks)))
 
 # Loading compiles anew, and spares the test JAX's tracing.
 print(growth(lambda: x.device.client.deserialize_executable(stored, [x.device], None), 2000))

@@ -99,6 +99,7 @@ import signal, time
 def stop(x):
     if jax.process_index() == 1:
         os.kill(os.getpid(), signal.SIGSTOP)
+        time.sleep(200)  # the signal reaches this thread a little later
     return x
 pids = multihost_utils.process_allgather(os.getpid())
 step = lambda x: x + lax.psum(jax.pure_callback(stop, x, x), ("a", "b"))
