@@ -8,6 +8,7 @@ import threading
 from typing import Any
 
 import jax
+from jax.interpreters import mlir
 
 from hlox import _callbacks, _targets
 from hlox._interrupt import stop_runs_on_interrupt
@@ -18,6 +19,7 @@ SUPPORTED = "0.10.2 to 0.12.1"
 
 _HOOKS = {
     "jax._src.compiler": ("compile_or_get_cached",),
+    "jax._src.custom_partitioning": ("custom_partitioning_p",),
     "jax._src.distributed": ("global_state",),
     "jax._src.xla_bridge": (
         "_backends",
@@ -56,6 +58,7 @@ def _register_once() -> None:
         )
     stop_runs_on_interrupt()
     _take_custom_calls()
+    _inline_custom_partitioning()
 
     os.register_at_fork(after_in_child=_refuse_to_compile)
 
@@ -103,6 +106,18 @@ def _take_custom_calls() -> None:
     # jaxlib's own handlers for these cannot run outside XLA.
     for name, trampoline in _CALLBACKS.items():
         _targets.add_callback(name, trampoline)
+
+
+def _inline_custom_partitioning() -> None:
+    """JAX would leave the function out of the program, for XLA's partitioner to ask for."""
+
+    def lower(context: Any, *values: Any, call: Any, **_: object) -> Any:
+        from jax.extend.core import jaxpr_as_fun  # It is slow to import, and seldom needed.
+
+        return mlir.lower_fun(jaxpr_as_fun(call), multiple_results=True)(context, *values)
+
+    module: Any = importlib.import_module("jax._src.custom_partitioning")
+    mlir.register_lowering(module.custom_partitioning_p, lower, platform="cpu")
 
 
 def _refuse_to_compile() -> None:

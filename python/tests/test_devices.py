@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ PRELUDE = f"""
 import sys; sys.path.append({str(Path(__file__).parent)!r})
 from programs_on_devices import *
 """
+before_shardy = pytest.mark.skipif(jax.__version_info__ > (0, 10, 2), reason="Shardy is always on")
 
 
 @pytest.fixture
@@ -84,10 +86,41 @@ print(np.array_equal(again(x), X + np.tile(X[:4] + X[4:], (2, 1))), x.is_deleted
     assert on_four(code) == "True True"
 
 
-def test_the_command_replays_what_jax_lowers_and_what_xla_dumps(on_four, tmp_path):
+def test_a_custom_partitioning_runs_its_function_on_wholes(on_four):
+    code = """
+from jax.experimental.custom_partitioning import custom_partitioning
+f = custom_partitioning(lambda x: jnp.cumsum(x, axis=1))
+f.def_partition(partition=None, infer_sharding_from_operands=None, sharding_rule="i j -> i j")
+print(np.allclose(jax.jit(f)(spread(X, "a", "b")), X.cumsum(1), atol=1e-5))
+"""
+    assert on_four(code) == "True"
+
+
+def test_a_program_with_manual_regions_has_no_compiled_text(on_four):
+    code = 'print(jax.jit(manual(jnp.sin)).lower(spread(X, "a", "b")).compile().as_text())'
+    assert on_four(code) == "None"
+
+
+@before_shardy
+def test_results_are_the_same_with_the_shardings_of_gspmd(
+    results_on_four_devices, on_four, tmp_path
+):
+    on_four(f"sys.argv.append('{tmp_path}/old'); main()", JAX_USE_SHARDY_PARTITIONER="0")
+    old, new = np.load(tmp_path / "old.npz"), np.load(results_on_four_devices["hlox"])
+    for name in new:
+        np.testing.assert_array_equal(old[name], new[name], strict=True)
+
+
+@pytest.mark.parametrize("uses_shardy", ["1", pytest.param("0", marks=before_shardy)])
+@pytest.mark.parametrize("inner", ["manual(lambda x: x * lax.psum(x, 'a'))", "jnp.sin"])
+def test_the_command_replays_what_jax_lowers_and_what_xla_dumps(
+    on_four, tmp_path, inner, uses_shardy
+):
     code = f"""
-f, x = jax.jit(lambda x: manual(lambda x: x * lax.psum(x, "a"))(x) @ x.T), spread(X, "a", "b")
+x = spread(X, "a", "b")
+f = jax.jit(lambda x: {inner}(x) @ x.T, out_shardings=NamedSharding(mesh(), P("b")))
 open("{tmp_path}/f.mlir", "w").write(f.lower(x).as_text())
+open("{tmp_path}/f.hlo", "w").write(f.lower(x).as_text("hlo"))
 np.save("{tmp_path}/x.npy", X)
 np.save("{tmp_path}/y.npy", f(x))
 for number, device in enumerate(mesh().devices.flat):
@@ -96,13 +129,18 @@ for number, device in enumerate(mesh().devices.flat):
         np.save(f"{tmp_path}/{{name}}.device_{{number}}.npy", shard)
 """
     flags = f"--xla_dump_to={tmp_path}/dump --xla_dump_hlo_as_text --xla_dump_hlo_as_proto"
-    on_four(code, JAX_PLATFORMS="cpu", XLA_FLAGS=flags + " --xla_dump_hlo_module_re=lambda")
-    (proto,) = tmp_path.glob("dump/*after_optimizations.hlo.pb")
-    for module, inputs, expected in [
-        ("f.mlir", "x", "y"),
-        ("dump", "parts", "results"),
-        (proto, "parts", "results"),
+    flags += " --xla_dump_hlo_module_re=lambda"
+    on_four(code, JAX_PLATFORMS="cpu", XLA_FLAGS=flags, JAX_USE_SHARDY_PARTITIONER=uses_shardy)
+    before, after = (
+        [*tmp_path.glob(f"dump/*{stage}.txt"), *tmp_path.glob(f"dump/*{stage}.hlo.pb")]
+        for stage in ["before_optimizations", "after_optimizations"]
+    )
+    assert len(before) == len(after) == 2
+    for modules, inputs, expected in [
+        (["f.mlir", "f.hlo", "dump", *before], "x", "y"),
+        (["dump", *after], "parts", "results"),
     ]:
-        words = [module, f"--inputs={inputs}.npy", f"--expect={expected}.npy", "--atol=1e-5"]
-        command = [Path(sys.executable).with_name("hlox"), "run", *words]
-        assert b"agree" in subprocess.check_output(command, cwd=tmp_path)
+        for module in modules:
+            words = [module, f"--inputs={inputs}.npy", f"--expect={expected}.npy", "--atol=1e-5"]
+            command = [Path(sys.executable).with_name("hlox"), "run", *words]
+            assert b"agree" in subprocess.check_output(command, cwd=tmp_path)

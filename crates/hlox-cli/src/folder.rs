@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hlox_formats::UNPARTITIONED;
-
 use crate::console::{Failure, Result};
 
 /// The forms in which XLA dumps a module, from the best to replay to the worst.
@@ -44,24 +42,11 @@ fn programs_in(folder: &Path) -> Result<Vec<PathBuf>> {
         )));
     }
     let best = |mut files: Vec<(usize, PathBuf)>| {
-        if files.len() > 1 {
-            files
-                .iter_mut()
-                .filter(|file| needs_partitioning(&file.1))
-                .for_each(|file| file.0 = FORMS.len());
-        }
         files.sort();
         let best = files[0].0;
         files.into_iter().filter(move |file| file.0 == best).map(|file| file.1)
     };
     Ok(modules.into_values().flat_map(best).collect())
-}
-
-fn needs_partitioning(path: &Path) -> bool {
-    let has =
-        |bytes: &[u8], name: &str| bytes.windows(name.len()).any(|part| part == name.as_bytes());
-    path.to_string_lossy().contains(".before_optimizations.")
-        && fs::read(path).is_ok_and(|bytes| UNPARTITIONED.iter().any(|name| has(&bytes, name)))
 }
 
 /// The module that a file holds, and the rank of its form.

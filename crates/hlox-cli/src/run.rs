@@ -102,9 +102,9 @@ impl Run {
 
     fn run_module(&self, path: &Path, options: &Options, outputs: &Outputs) -> Result<()> {
         let (isa, input) = (internal::isa(options)?.name(), Input::read(path)?);
-        let (removes_transfers, counts) =
-            (self.xla.removes_transfers, self.devices.counts(options)?);
-        let reading = Reading { removes_transfers, counts, arguments: None };
+        let XlaFlags { removes_transfers, is_partitioned, .. } = self.xla;
+        let counts = self.devices.counts(options)?;
+        let reading = Reading { removes_transfers, is_partitioned, counts, arguments: None };
         let (mut module, parse_seconds) = timed(|| input.parse(&self.arguments.inputs, reading))?;
         if let Some(trips) = self.xla.trips() {
             internal::fix_trips(&mut module, trips);

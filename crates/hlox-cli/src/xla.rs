@@ -32,12 +32,14 @@ pub struct XlaFlags {
     /// Has no effect: the content tells the format
     #[arg(long = "input_format", value_name = "FORMAT")]
     input_format: Option<String>,
-    /// Has no effect: HLO that is not partitioned runs whole on each device
+    /// Has no effect: the content tells whether HLO has been partitioned
     #[arg(long = "use_spmd_partitioning", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     use_spmd_partitioning: Option<Option<String>>,
-    /// Has no effect: HLO always runs as it is
-    #[arg(long = "is_spmd_partitioned_module", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    is_spmd_partitioned_module: Option<Option<String>>,
+    /// Take HLO for the code of one device, even if it has no schedule and no collective
+    #[arg(long = "is_spmd_partitioned_module", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub is_partitioned: bool,
 }
 
 impl XlaFlags {

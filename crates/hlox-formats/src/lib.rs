@@ -12,7 +12,6 @@ mod signature;
 mod source;
 pub mod stablehlo;
 
-pub use compose::custom_call::UNPARTITIONED;
 pub use devices::{Counts, Grid, Sharding};
 pub use proto::Recorded;
 pub use read::{Argument, Arguments, Reading, read_module, read_module_for};

@@ -25,6 +25,8 @@ pub struct Reading<'a> {
     pub arguments: Option<Arguments<'a>>,
     /// Whether HLO's transfers to the host do nothing, and those from it give zeros.
     pub removes_transfers: bool,
+    /// Whether HLO is the code of one device, whatever it looks like.
+    pub is_partitioned: bool,
     /// The numbers of replicas and partitions.
     pub counts: Counts,
 }
@@ -117,6 +119,7 @@ mod tests {
             results: vec![token, Port::default()],
             grid: crate::Grid { replicas: 1, partitions: 2 },
             runs_once: false,
+            has_shardy_ops: false,
         };
         assert_eq!(signature(hlo), expected);
         assert_eq!(signature(mlir), expected);

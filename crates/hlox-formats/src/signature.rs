@@ -15,6 +15,8 @@ pub struct Signature {
     pub grid: Grid,
     /// Whether the first device does all the work, and the others only hand over their parts.
     pub runs_once: bool,
+    /// Whether any function has an op of the `sdy` dialect.
+    pub has_shardy_ops: bool,
 }
 
 impl Signature {

@@ -8,7 +8,7 @@ use hlox_devices::Seat;
 use hlox_formats::Grid;
 
 use crate::abi::{Address, Counted, NamedValue, Program, Start, Value};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ports::Ports;
 use crate::stored::Stored;
 
@@ -21,6 +21,7 @@ pub(crate) struct Executable {
     pub grid: Grid,
     pub team: Team,
     name: String,
+    has_shardy_ops: bool,
     stored: Stored,
     options: hlox::Options,
     costs: OnceLock<Result<[NamedValue; 2]>>,
@@ -57,6 +58,7 @@ impl Executable {
             grid,
             team: Team::new(&module, options, seats),
             name: graph.name.clone(),
+            has_shardy_ops: signature.has_shardy_ops,
             stored,
             options: options.clone(),
             costs: OnceLock::new(),
@@ -120,6 +122,10 @@ impl Executable {
 
     /// The program as it came. The optimised one has ops that no client could read.
     pub fn program(&self, program: &mut Program) -> Result<()> {
+        if self.has_shardy_ops {
+            // jaxlib would fail to turn it into HLO. At this code, JAX says that there is no text.
+            return Err(Error::unimplemented("a program with shardings has no text"));
+        }
         program.fill(self.stored.format, &self.stored.code)
     }
 

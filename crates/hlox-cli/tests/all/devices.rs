@@ -183,6 +183,49 @@ fn a_slow_device_raises_an_alarm_and_then_a_time_out() {
     assert_contains(&text, "timed out after 2 s of waiting for device 2 in all-reduce");
 }
 
+/// What four partitions print for an entry whose parameter `x` is cut into `sharding`.
+fn unpartitioned(code: i32, sharding: &str, body: &str, flags: &[&str]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let text = format!(
+        "HloModule m, num_partitions=4
+        ENTRY e {{ x = s32[4] parameter(0), sharding={{{sharding}}}  {body} }}"
+    );
+    fs::write(folder.path().join("m.hlo"), text).unwrap();
+    exits(code, hlox(["run", "m.hlo", "--arguments=device-id"]).args(flags).current_dir(&folder))
+}
+
+#[test]
+fn shardings_cut_the_arrays_of_a_module_before_partitioning() {
+    let body = "r = s32[4] reverse(x), dimensions={0}, sharding={replicated}";
+    for (sharding, expected) in [
+        ("devices=[4]<=[4]", "{3, 2, 1, 0}"),
+        ("devices=[4]1,0,3,2", "{2, 3, 0, 1}"),
+        ("devices=[4]<=[2,2]T(1,0)", "{3, 1, 2, 0}"),
+        ("mesh['a'=2,'b'=2], [{'b','a'}]", "{3, 1, 2, 0}"),
+    ] {
+        let text = unpartitioned(0, sharding, body, &[]);
+        assert_contains(&text, &format!("[2] out0 = s32[4] {expected}"));
+    }
+    let text = unpartitioned(0, "devices=[4]<=[4]", body, &["--is_spmd_partitioned_module"]);
+    assert_contains(&text, "[2] out0 = s32[4] {2, 2, 2, 2}");
+    let text = unpartitioned(1, "devices=[2]<=[2]", body, &[]);
+    assert_contains(&text, "a mesh has 2 devices, but the program has 4 partitions");
+    assert_contains(&unpartitioned(1, "unreduced", body, &[]), "an unreduced sharding");
+}
+
+#[test]
+fn a_manual_region_sees_its_own_part() {
+    let body = r#"
+        s = s32[4] custom-call(x), custom_call_target="Sharding", sharding={devices=[4]3,2,1,0}
+        p = s32[1] custom-call(s), custom_call_target="SPMDFullToShardShape", sharding={manual}
+        i = u32[] partition-id()  c = s32[] convert(i)  b = s32[1] reshape(c)
+        q = s32[2] concatenate(p, b), dimensions={0}
+        w = s32[8] custom-call(q), custom_call_target="SPMDShardToFullShape", sharding={devices=[4]<=[4]}
+        r = s32[8] copy(w), sharding={replicated}"#;
+    let text = unpartitioned(0, "devices=[4]<=[4]", body, &[]);
+    assert_contains(&text, "[1] out0 = s32[8] {3, 0, 2, 1, 1, 2, 0, 3}");
+}
+
 #[test]
 fn a_missing_mpi_library_is_explained() {
     let (mut command, folder) = command(REPLICAS, "", "");

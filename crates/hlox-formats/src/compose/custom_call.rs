@@ -8,19 +8,6 @@ use hlox_ir::{
 
 use super::{Graph, Result, lapack};
 
-/// The targets around the manual regions of a program that XLA has yet to partition.
-pub const UNPARTITIONED: [&str; 4] = [
-    "xla.sdy.GlobalToLocalShape",
-    "xla.sdy.LocalToGlobalShape",
-    "SPMDFullToShardShape",
-    "SPMDShardToFullShape",
-];
-
-fn unpartitioned() -> Diagnostic {
-    Diagnostic::unsupported("a manual region in this form, before partitioning, is not supported")
-        .help("give the dump `after_optimizations`, or the StableHLO that JAX lowers with Shardy")
-}
-
 /// A custom call as the source has it, before any layout is applied.
 pub struct Request<'a> {
     pub target: &'a str,
@@ -53,8 +40,6 @@ impl Request<'_> {
             | "annotate_device_placement"
             | "xla.sdy.FuncResultSharding"
             | "xla.sdy.PropagationBarrier" => return Some(Ok(self.operands.into())),
-
-            _ if UNPARTITIONED.contains(&self.target) => return Some(Err(unpartitioned())),
 
             // With the tolerances that StableHLO's interpreter gives them.
             "check.expect_eq" => Op::Check(Check::Equal),

@@ -7,7 +7,9 @@ mod collectives;
 mod grid;
 mod groups;
 mod mesh;
+mod parts;
 mod sharding;
+mod tiling;
 
 use hlox_ir::{Diagnostic, ElementType, Exchange, Literal, Op, Shape, Value};
 
@@ -15,7 +17,9 @@ pub use self::collectives::{Collective, permute};
 pub use self::grid::{Counts, Grid, Scope};
 pub use self::groups::Groups;
 pub use self::mesh::{AxisRef, Mesh, iota};
+pub use self::parts::{Edge, Parts, on_one_device, uneven_edge};
 pub use self::sharding::Sharding;
+pub use self::tiling::Tiling;
 use crate::compose::Graph;
 
 type Result<T> = std::result::Result<T, Diagnostic>;

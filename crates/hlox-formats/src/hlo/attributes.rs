@@ -31,7 +31,6 @@ pub fn is_ignored(key: &str) -> bool {
             | "parameter_replication"
             | "result_accuracy"
             | "schedule"
-            | "sharding"
             | "statistics"
             | "unique_indices"
     )

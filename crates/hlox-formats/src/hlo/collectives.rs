@@ -5,10 +5,11 @@ use hlox_ir::{Diagnostic, ValueList};
 use super::Result;
 use super::attributes::Attributes;
 use super::cursor::Cursor;
+use super::meshes::{axes, device_ids, iota_ids, mesh};
 use super::types::Type;
 use crate::Grid;
 use crate::compose::Graph;
-use crate::devices::{AxisRef, Collective, Mesh, Scope, iota, permute};
+use crate::devices::{Collective, Scope, permute};
 
 /// The opcodes that [`apply`] takes.
 pub const OPCODES: [&str; 7] = [
@@ -74,7 +75,7 @@ fn replica_groups(a: &mut Attributes) -> Result<Lists> {
         Some(b'{') => lists(cursor),
         Some(b'[') => iota_lists(cursor),
         _ => match (mesh(cursor)?, cursor.peek()) {
-            (mesh, Some(b'{')) => along(cursor, &mesh),
+            (mesh, Some(b'{')) => mesh.groups(&axes(cursor)?),
             (mesh, _) => {
                 unfinished = Some(mesh);
                 Ok(Lists::new())
@@ -83,11 +84,8 @@ fn replica_groups(a: &mut Attributes) -> Result<Lists> {
     })?;
     let Some(mut mesh) = unfinished else { return Ok(read.unwrap_or_default()) };
     a.required("device_ids", |cursor| {
-        cursor.each(b"()", |cursor| match cursor.peek() {
-            Some(b'[') if mesh.ids.is_empty() => iota_ids(cursor).map(|ids| mesh.ids = ids),
-            _ => cursor.integer().map(|id| mesh.ids.push(id)),
-        })?;
-        along(cursor, &mesh)
+        mesh.ids = device_ids(cursor)?;
+        mesh.groups(&axes(cursor)?)
     })
 }
 
@@ -106,54 +104,4 @@ fn iota_lists(cursor: &mut Cursor) -> Result<Lists> {
         }
         (_, ids) => Err(Diagnostic::invalid(format!("{} ids do not make these groups", ids.len()))),
     }
-}
-
-/// `[2,4]T(1,0)`
-fn iota_ids(cursor: &mut Cursor) -> Result<Vec<usize>> {
-    let dims: Vec<_> = cursor.list(b"[]", Cursor::integer::<usize>)?;
-    let is_transposed = cursor.adjacent() == Some(b'T') && cursor.eat(b'T');
-    iota(
-        &dims,
-        &if is_transposed { cursor.list(b"()", Cursor::integer::<usize>)? } else { Vec::new() },
-    )
-}
-
-/// `mesh['a'=2,'b'=2]`
-fn mesh(cursor: &mut Cursor) -> Result<Mesh> {
-    if cursor.eat_word("maximal_mesh") {
-        cursor.expect(b'[')?;
-        cursor.name("`device_id`")?;
-        cursor.expect(b'=')?;
-        let ids = vec![cursor.integer()?];
-        return cursor.expect(b']').map(|()| Mesh { axes: Vec::new(), ids });
-    }
-    if !cursor.eat_word("mesh") {
-        return Err(cursor.unexpected("groups of devices"));
-    }
-    let axes = cursor.list(b"[]", |cursor| {
-        let name = axis_name(cursor)?;
-        cursor.expect(b'=')?;
-        Ok((name, cursor.integer()?))
-    })?;
-    Ok(Mesh { axes, ids: Vec::new() })
-}
-
-/// `{'a','b':(1)2}`
-fn along(cursor: &mut Cursor, mesh: &Mesh) -> Result<Lists> {
-    let axes: Vec<_> = cursor.list(b"{}", |cursor| {
-        let (name, mut part) = (axis_name(cursor)?, None);
-        if cursor.eat(b':') {
-            cursor.expect(b'(')?;
-            let before = cursor.integer()?;
-            cursor.expect(b')')?;
-            part = Some((before, cursor.integer()?));
-        }
-        Ok(AxisRef { name, part })
-    })?;
-    mesh.groups(&axes)
-}
-
-fn axis_name(cursor: &mut Cursor) -> Result<String> {
-    let name = if cursor.eat(b'\'') { cursor.until('\'')? } else { cursor.name("an axis")? };
-    Ok(cursor.text(name).into())
 }

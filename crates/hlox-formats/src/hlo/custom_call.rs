@@ -126,7 +126,7 @@ fn stored_aliases(cursor: &mut Cursor) -> Result<Vec<Alias>> {
 }
 
 /// A quoted string with C's escapes.
-fn string(cursor: &mut Cursor) -> Result<Vec<u8>> {
+pub fn string(cursor: &mut Cursor) -> Result<Vec<u8>> {
     let start = cursor.start();
     cursor.skip_string()?;
     let quoted = cursor.text(cursor.since(start)).as_bytes();

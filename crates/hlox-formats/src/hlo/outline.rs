@@ -8,7 +8,7 @@ use super::Result;
 use super::attributes::is_ignored;
 use super::cursor::Cursor;
 use super::types::{skip_type, starts_type};
-use crate::{Counts, Grid};
+use crate::Grid;
 
 /// A module whose types, operands and attribute values are still text.
 pub struct Outline<'a> {
@@ -18,10 +18,14 @@ pub struct Outline<'a> {
     /// The position of the entry in `computations`.
     pub entry: usize,
     pub grid: Grid,
+    pub is_scheduled: bool,
+    pub frontend_attributes: Option<Span>,
     /// The header's `input_output_alias`.
     pub aliases: Option<Span>,
     /// The header's `buffer_donor`.
     pub donors: Option<Span>,
+    /// Their positions among all instructions.
+    pub custom_calls: Vec<usize>,
     instructions: Vec<Instruction>,
     attributes: Vec<Attribute>,
 }
@@ -43,6 +47,7 @@ pub struct Instruction {
     pub opcode: Span,
     /// With the parentheses.
     pub arguments: Span,
+    pub sharding: Option<Span>,
     attributes: Range<u32>,
 }
 
@@ -59,7 +64,7 @@ impl Instruction {
         let declared = if starts_type(cursor) { Some(skip_type(cursor)?) } else { None };
         let opcode = cursor.name("an opcode")?;
         let arguments = cursor.skip_group(b'(')?;
-        Ok(Self { name: opcode, declared, opcode, arguments, attributes: 0..0 })
+        Ok(Self { name: opcode, declared, opcode, arguments, sharding: None, attributes: 0..0 })
     }
 
     /// `opcode(arguments)`.
@@ -70,7 +75,7 @@ impl Instruction {
 
 impl<'a> Outline<'a> {
     /// Finds the outline of a whole text.
-    pub fn read(text: &'a str, counts: Counts) -> Result<Self> {
+    pub fn read(text: &'a str) -> Result<Self> {
         let mut cursor = Cursor::new(text);
         let mut outline = Self {
             text: cursor,
@@ -78,13 +83,15 @@ impl<'a> Outline<'a> {
             computations: Vec::new(),
             entry: 0,
             grid: Grid::ONE,
+            is_scheduled: false,
+            frontend_attributes: None,
+            custom_calls: Vec::new(),
             aliases: None,
             donors: None,
             instructions: Vec::new(),
             attributes: Vec::new(),
         };
         let promises_entry = outline.read_header(&mut cursor)?;
-        outline.grid = counts.resolve(outline.grid)?;
         let mut entry = None;
         while cursor.peek().is_some() {
             if skip_stack_frame_table(&mut cursor)? {
@@ -114,6 +121,16 @@ impl<'a> Outline<'a> {
         &self.instructions[computation.instructions.clone()]
     }
 
+    pub fn all_instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
+    /// The value of one of an instruction's [attributes](Self::attributes).
+    pub fn attribute(&self, instruction: &Instruction, key: &str) -> Option<Cursor<'a>> {
+        let found = self.attributes(instruction).iter().find(|own| self.text.text(own.key) == key);
+        found.map(|attribute| self.text.at(attribute.value))
+    }
+
     /// The attributes of an instruction, but for those that never matter.
     pub fn attributes(&self, instruction: &Instruction) -> &[Attribute] {
         &self.attributes[instruction.attributes.start as usize..instruction.attributes.end as usize]
@@ -137,6 +154,8 @@ impl<'a> Outline<'a> {
                 "entry_computation_layout" => promises_entry = true,
                 "num_partitions" => self.grid.partitions = cursor.at(value).integer()?,
                 "replica_count" => self.grid.replicas = cursor.at(value).integer()?,
+                "is_scheduled" => self.is_scheduled = cursor.text(value) == "true",
+                "frontend_attributes" => self.frontend_attributes = Some(value),
                 "input_output_alias" => self.aliases = Some(value),
                 "buffer_donor" => self.donors = Some(value),
                 _ => {}
@@ -180,12 +199,23 @@ impl<'a> Outline<'a> {
         let unnamed = Instruction::read_unnamed(cursor)?;
         let first = self.attributes.len() as u32;
         let keeps_all = cursor.text(unnamed.opcode) == "custom-call";
+        if keeps_all {
+            self.custom_calls.push(self.instructions.len());
+        }
+        let mut sharding = None;
         while let Some(attribute) = next_attribute(cursor)? {
-            if keeps_all || !is_ignored(cursor.text(attribute.key)) {
-                self.attributes.push(attribute);
+            match cursor.text(attribute.key) {
+                "sharding" => sharding = Some(attribute.value),
+                key if keeps_all || !is_ignored(key) => self.attributes.push(attribute),
+                _ => {}
             }
         }
-        Ok(Instruction { name, attributes: first..self.attributes.len() as u32, ..unnamed })
+        Ok(Instruction {
+            name,
+            sharding,
+            attributes: first..self.attributes.len() as u32,
+            ..unnamed
+        })
     }
 }
 

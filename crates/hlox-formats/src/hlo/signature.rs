@@ -50,7 +50,13 @@ pub fn read(outline: &Outline<'_>, module: &Module) -> Result<Signature> {
         })?;
     }
     let (parameters, results) = (parameters.ports, results.ports);
-    Ok(Signature { parameters, results, grid: outline.grid, runs_once: false })
+    Ok(Signature {
+        parameters,
+        results,
+        grid: outline.grid,
+        runs_once: false,
+        has_shardy_ops: false,
+    })
 }
 
 impl Leaves {

@@ -39,6 +39,15 @@ impl<T> Tree<T> {
         }
     }
 
+    /// The same tree with these values, of which there is one for each array.
+    pub fn filled(&self, values: &[Value]) -> Item {
+        let mut taken = 0;
+        self.map(&mut |_| {
+            taken += 1;
+            values[taken - 1]
+        })
+    }
+
     /// One array as itself, and any other number as a tuple.
     pub fn flat(mut arrays: impl ExactSizeIterator<Item = T>) -> Self {
         if arrays.len() == 1

@@ -38,6 +38,10 @@ pub fn of(
     i.triangular_solve.iter().for_each(|options| a.triangular_solve(options));
     i.cholesky.iter().for_each(|options| a.add("lower", options.lower));
 
+    i.sharding.iter().for_each(|sharding| a.add("sharding", sharding.spell()));
+    let of_shardy = i.frontend_attributes.as_ref().and_then(|all| all.spell());
+    of_shardy.iter().for_each(|attributes| a.add("frontend_attributes", attributes));
+
     match i.opcode.as_str() {
         "broadcast" | "concatenate" | "get-dimension-size" | "reduce" | "reverse"
         | "set-dimension-size" | "sort" | "transpose" => a.list("dimensions", &i.dimensions),

@@ -1,5 +1,7 @@
 //! The messages about devices, and how HLO text spells them.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 
 use super::text::join;
@@ -94,6 +96,54 @@ pub struct Pair {
     pub second: i64,
 }
 
+/// `OpSharding`
+#[derive(Message)]
+pub struct Sharding {
+    #[prost(int64, tag = "1")]
+    pub kind: i64,
+    #[prost(int64, repeated, tag = "3")]
+    pub tiles: Vec<i64>,
+    #[prost(int64, repeated, tag = "4")]
+    pub ids: Vec<i64>,
+    #[prost(message, repeated, tag = "5")]
+    pub members: Vec<Sharding>,
+    #[prost(bool, tag = "6")]
+    pub repeats_last: bool,
+    #[prost(int64, repeated, tag = "8")]
+    pub last_kinds: Vec<i64>,
+    #[prost(int64, repeated, tag = "9")]
+    pub iota_dims: Vec<i64>,
+    #[prost(int64, repeated, tag = "10")]
+    pub iota_order: Vec<i64>,
+    #[prost(message, tag = "14")]
+    pub named: Option<NamedSharding>,
+}
+
+/// `NamedShardingProto`
+#[derive(Message)]
+pub struct NamedSharding {
+    #[prost(message, tag = "2")]
+    pub mesh: Option<Mesh>,
+    #[prost(message, repeated, tag = "3")]
+    pub cuts: Vec<Cut>,
+    #[prost(message, repeated, tag = "5")]
+    pub unreduced: Vec<AxisRef>,
+}
+
+/// `DimensionSharding`
+#[derive(Message)]
+pub struct Cut {
+    #[prost(message, repeated, tag = "1")]
+    pub axes: Vec<AxisRef>,
+}
+
+/// `FrontendAttributes`
+#[derive(Message)]
+pub struct FrontendAttributes {
+    #[prost(btree_map = "string, bytes", tag = "1")]
+    pub map: BTreeMap<String, Vec<u8>>,
+}
+
 impl Group {
     pub fn spell(&self) -> String {
         format!("{{{}}}", join(&self.ids, ","))
@@ -107,18 +157,65 @@ impl IotaGroups {
 }
 
 impl MeshGroups {
-    /// Axes are named by their numbers.
     pub fn spell(&self) -> String {
-        let none = Mesh::default();
-        let mesh = self.mesh.as_ref().unwrap_or(&none);
-        let sizes = (0..).zip(&mesh.axes).map(|(at, axis)| format!("'{at}'={}", axis.size));
-        let ids = mesh.iota.as_ref().map_or(join(&mesh.ids, ","), |it| iota(&it.dims, &it.order));
-        let axes = self.axes.iter().map(|AxisRef { axis, part }| match part {
-            Some(Pair { first, second }) => format!("'{axis}':({first}){second}"),
-            None => format!("'{axis}'"),
-        });
-        format!("mesh[{}], device_ids=({ids}) {{{}}}", join(sizes, ","), join(axes, ","))
+        format!("{} {}", mesh(self.mesh.as_ref()), axes(&self.axes))
     }
+}
+
+impl Sharding {
+    pub fn spell(&self) -> String {
+        const TUPLE: i64 = 2;
+        const TILED: i64 = 3;
+        const UNREDUCED: i64 = 6;
+        // No other kind cuts an array.
+        let kind = |kind: i64| if kind == UNREDUCED { "unreduced" } else { "replicated" };
+        let inside = match (&self.named, self.kind) {
+            (Some(NamedSharding { mesh: own, cuts, unreduced }), _) => {
+                let cuts = join(cuts.iter().map(|cut| axes(&cut.axes)), ",");
+                let terms = if unreduced.is_empty() { "" } else { ", unreduced" };
+                format!("{}, [{cuts}]{terms}", mesh(own.as_ref()))
+            }
+            (_, TUPLE) => join(self.members.iter().map(Self::spell), ", "),
+            (_, TILED) => {
+                let ids = match self.ids[..] {
+                    [] => format!("<={}", iota(&self.iota_dims, &self.iota_order)),
+                    _ => join(&self.ids, ","),
+                };
+                let uncut = self.last_kinds.iter().copied().chain(self.repeats_last.then_some(0));
+                let (tiles, uncut) = (join(&self.tiles, ","), join(uncut.map(kind), ","));
+                format!("devices=[{tiles}]{ids} last_tile_dims={{{uncut}}}")
+            }
+            (_, other) => kind(other).into(),
+        };
+        format!("{{{inside}}}")
+    }
+}
+
+impl FrontendAttributes {
+    /// Only Shardy's, and only if there are any.
+    pub fn spell(&self) -> Option<String> {
+        let keys = ["xla.sdy.meshes", "xla.sdy.in_shardings", "xla.sdy.out_shardings"];
+        let spell = |key| Some(format!("{key}=\"{}\"", self.map.get(key)?.escape_ascii()));
+        let found = join(keys.into_iter().filter_map(spell), ",");
+        (!found.is_empty()).then(|| format!("{{{found}}}"))
+    }
+}
+
+/// Axes are named by their numbers.
+fn mesh(mesh: Option<&Mesh>) -> String {
+    let none = Mesh::default();
+    let mesh = mesh.unwrap_or(&none);
+    let sizes = (0..).zip(&mesh.axes).map(|(at, axis)| format!("'{at}'={}", axis.size));
+    let ids = mesh.iota.as_ref().map_or(join(&mesh.ids, ","), |it| iota(&it.dims, &it.order));
+    format!("mesh[{}], device_ids=({ids})", join(sizes, ","))
+}
+
+fn axes(axes: &[AxisRef]) -> String {
+    let axes = axes.iter().map(|AxisRef { axis, part }| match part {
+        Some(Pair { first, second }) => format!("'{axis}':({first}){second}"),
+        None => format!("'{axis}'"),
+    });
+    format!("{{{}}}", join(axes, ","))
 }
 
 fn iota(dims: &[i64], order: &[i64]) -> String {

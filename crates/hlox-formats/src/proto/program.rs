@@ -3,7 +3,9 @@
 use prost::Message;
 
 use super::data::{Convolution, Dot, Indexing, Literal, Padding, Shape, TriangularSolve, Window};
-use super::devices::{Assignment, Group, Groups, IotaGroups, MeshGroups, Pair};
+use super::devices::{
+    Assignment, FrontendAttributes, Group, Groups, IotaGroups, MeshGroups, Pair, Sharding,
+};
 
 /// `HloSnapshot`
 #[derive(Message)]
@@ -44,8 +46,12 @@ pub struct Module {
     pub computations: Vec<Computation>,
     #[prost(int64, tag = "6")]
     pub entry_id: i64,
+    #[prost(message, tag = "7")]
+    pub schedule: Option<()>,
     #[prost(message, tag = "15")]
     pub assignment: Option<Assignment>,
+    #[prost(message, tag = "19")]
+    pub frontend_attributes: Option<FrontendAttributes>,
     #[prost(bytes, repeated, tag = "22")]
     pub payloads: Vec<Vec<u8>>,
 }
@@ -114,6 +120,8 @@ pub struct Instruction {
     pub operand_ids: Vec<i64>,
     #[prost(int64, repeated, tag = "38")]
     pub callee_ids: Vec<i64>,
+    #[prost(message, boxed, tag = "40")]
+    pub sharding: Option<Box<Sharding>>,
     #[prost(bytes, tag = "43")]
     pub backend_config: Vec<u8>,
     #[prost(bool, tag = "47")]
@@ -140,6 +148,8 @@ pub struct Instruction {
     pub has_side_effect: bool,
     #[prost(bool, tag = "67")]
     pub indices_are_sorted: bool,
+    #[prost(message, tag = "68")]
+    pub frontend_attributes: Option<FrontendAttributes>,
     #[prost(int64, tag = "70")]
     pub rng_algorithm: i64,
     #[prost(bool, tag = "71")]

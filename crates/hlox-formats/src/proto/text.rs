@@ -62,6 +62,10 @@ pub fn write(module: &Module) -> Result<String> {
     if let Some(Assignment { replicas, partitions }) = module.assignment {
         text += &format!(", replica_count={replicas}, num_partitions={partitions}");
     }
+    text += if module.schedule.is_some() { ", is_scheduled=true" } else { "" };
+    if let Some(attributes) = module.frontend_attributes.as_ref().and_then(|all| all.spell()) {
+        text += &format!(", frontend_attributes={attributes}");
+    }
     text.push('\n');
     for computation in &module.computations {
         let name = callees.get(computation.id)?;

@@ -14,7 +14,7 @@ use crate::devices::{AxisRef, Mesh};
 pub struct TypeId(pub u32);
 
 /// A result or a block argument. A region's own values are numbered after all that it can capture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub u32);
 
 /// Consecutive values.

@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::meshes::Meshes;
 use super::sharded::involves_devices;
 use super::specialise::Specialiser;
-use super::{Importer, composite, signature, top_k};
+use super::{Importer, composite, gspmd, signature, top_k};
 use crate::devices::Mesh;
 use crate::stablehlo::Result;
 use crate::stablehlo::kind::OpKind;
@@ -164,11 +164,12 @@ impl<'p> Functions<'p> {
         let (main, span) = (&self.list[entry], self.list[entry].operation.span);
         // This also refuses recursion, which specialising relies on.
         let order = self.callees_first(entry..entry + 1)?;
-        let mut among_devices = Vec::new();
+        let (mut among_devices, mut has_shardy_ops) = (Vec::new(), false);
         for &number in &order {
-            self.list[number]
-                .body
-                .walk(&mut |op| among_devices.extend(involves_devices(op).then_some(op)));
+            self.list[number].body.walk(&mut |op| {
+                among_devices.extend(involves_devices(op).then_some(op));
+                has_shardy_ops |= op.name.starts_with("sdy.");
+            });
         }
         let stated = match among_devices.iter().find(|op| op.kind == OpKind::RunParallel) {
             Some(operation) => parallel_programs(operation)?.0,
@@ -178,7 +179,8 @@ impl<'p> Functions<'p> {
         let new_importer =
             || Importer::new(self, Module::new(name), Meshes { grid, named: &self.meshes });
         let (parameters, results) = signature::ports(self.program, main)?;
-        let mut signature = Signature { parameters, results, grid, runs_once: false };
+        let mut signature =
+            Signature { parameters, results, grid, runs_once: false, has_shardy_ops };
 
         let parameters = Entry::new(self.program, main).map_err(|error| error.at(span))?;
         let module = if parameters.is_specialised(reading.arguments.is_some()) {
@@ -196,7 +198,10 @@ impl<'p> Functions<'p> {
                     .imported
                     .insert(function.name, id.map_err(|e| e.at(function.operation.span))?);
             }
-            if grid.partitions > 1 && grid.replicas == 1 && !self.meshes.is_empty() {
+            let is_sharded = !self.meshes.is_empty()
+                || among_devices.iter().any(|operation| gspmd::edge(operation).is_some())
+                || among_devices.is_empty() && gspmd::is_stated(main);
+            if grid.partitions > 1 && grid.replicas == 1 && is_sharded {
                 // This bounds the depth of inlining.
                 hlox_ir::verify_calls(&importer.module)?;
                 signature.runs_once = among_devices.is_empty();

@@ -4,7 +4,7 @@ use hlox_ir::{BinaryOp, Diagnostic};
 use rustc_hash::FxHashMap;
 
 use super::attributes::Attributes;
-use crate::devices::{AxisRef, Mesh, Scope};
+use crate::devices::{AxisRef, Mesh, Tiling};
 use crate::stablehlo::Result;
 use crate::stablehlo::program::Attribute;
 use crate::{Grid, Sharding};
@@ -48,40 +48,22 @@ impl<'p> Meshes<'p> {
         fields: Attributes<'p>,
         only: Option<&[AxisRef]>,
     ) -> Result<Option<Sharding>> {
-        let mesh = self.of(fields)?;
-        let (mut tiles, mut cutting) = (hlox_ir::Dims::new(), Vec::new());
-        for dim in fields.items("dims")? {
-            let Attribute::List(own) = dim else {
-                return Err(fields.wrong("dims", "lists of axes"));
-            };
-            let own = axes(own, only)?;
-            tiles.push(mesh.size_along(&own)?);
-            cutting.extend(own);
-        }
-        let unreduced = axes(fields.items("unreduced")?, only)?;
-        let has_terms = mesh.size_along(&unreduced)? > 1;
-        if !has_terms && tiles.iter().all(|&count| count == 1) {
-            return Ok(None);
-        }
-        let (size, partitions) = (mesh.size()?, self.grid.partitions);
-        if size != partitions {
-            let message =
-                format!("a mesh has {size} devices, but the program has {partitions} partitions");
-            return Err(Diagnostic::invalid(message));
-        }
-        let groups = |axes| self.grid.groups(Scope::Partitions, mesh.groups(axes)?);
+        let cuts = |dim: &Attribute| match dim {
+            Attribute::List(own) => axes(own, only),
+            _ => Err(fields.wrong("dims", "lists of axes")),
+        };
         let reduction = match fields.optional("reduction")? {
             None | Some("sum") => BinaryOp::Add,
             Some("max") => BinaryOp::Maximum,
             Some("min") => BinaryOp::Minimum,
             Some(_) => return Err(fields.wrong("reduction", "sum, max or min")),
         };
-        let terms = has_terms.then(|| groups(&unreduced)).transpose()?;
-        Ok(Some(Sharding {
-            tiles,
-            holders: groups(&cutting)?,
-            terms: terms.map(|t| (t, reduction)),
-        }))
+        let tiling = Tiling {
+            mesh: self.of(fields)?.clone(),
+            cuts: fields.items("dims")?.iter().map(cuts).collect::<Result<_>>()?,
+            unreduced: Some((axes(fields.items("unreduced")?, only)?, reduction)),
+        };
+        tiling.sharding(self.grid)
     }
 }
 

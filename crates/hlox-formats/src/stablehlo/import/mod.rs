@@ -13,6 +13,7 @@ mod elementwise;
 mod entry;
 mod fold;
 mod functions;
+mod gspmd;
 mod meshes;
 mod movement;
 mod regions;
@@ -46,6 +47,8 @@ struct Importer<'p> {
     meshes: Meshes<'p>,
     view: View,
     wholes: Wholes,
+    /// The attributes of each `Sharding` call, by its result.
+    annotations: FxHashMap<ValueId, Attributes<'p>>,
     /// How many ops, and how many levels of regions and functions, have been inlined.
     inlined_ops: usize,
     inlined_depth: usize,
@@ -70,6 +73,7 @@ impl<'p> Importer<'p> {
             meshes,
             view: View::Own,
             wholes: Wholes::default(),
+            annotations: FxHashMap::default(),
             inlined_ops: 0,
             inlined_depth: 0,
             module,
@@ -159,8 +163,11 @@ impl<'p> Importer<'p> {
             OpKind::Call | OpKind::Composite => self.call(operation),
             OpKind::CustomCall => {
                 let function = self.callee(operation)?;
-                match self.view {
-                    View::Repeated => self.repeated_custom_call(operation, function.as_slice()),
+                match (self.gspmd_call(operation)?, self.view) {
+                    (Some(results), _) => Ok(results),
+                    (_, View::Repeated) => {
+                        self.repeated_custom_call(operation, function.as_slice())
+                    }
                     _ => self.translate(operation, function.as_slice()),
                 }
             }

@@ -1,17 +1,13 @@
-//! Programs that are written on whole arrays, although each device holds only a part of them.
-//!
-//! No op is partitioned. Parts are gathered wherever the whole is read, and a manual computation
-//! takes its parts of wholes. A part that only passes from one place to the next stays where it is:
-//! nothing then reads its whole, so the gather is pruned.
+//! Programs on sharded arrays, as Shardy states them. [`Parts`] says how they run.
 
-use hlox_ir::{Builder, ComputationId, Diagnostic, Module, Op, Shape, Value, ValueList};
+use hlox_ir::{Builder, ComputationId, Diagnostic, Op, Value, ValueList};
 use rustc_hash::FxHashMap;
 
 use super::attributes::Attributes;
 use super::functions::Function;
-use super::{Importer, meshes, signature};
+use super::{Importer, gspmd, meshes, signature};
 use crate::compose::Graph;
-use crate::devices::Scope;
+use crate::devices::{Parts, on_one_device};
 use crate::stablehlo::Result;
 use crate::stablehlo::kind::OpKind;
 use crate::stablehlo::program::{Attribute, Operation, Region, TypeId, Values};
@@ -23,10 +19,9 @@ const MAX_INLINED_OPS: usize = 1 << 22;
 /// What is known of the wholes in one computation.
 #[derive(Default)]
 pub struct Wholes {
-    /// The part that each was gathered from.
-    parts: FxHashMap<Value, (Sharding, Value)>,
+    pub parts: Parts,
     /// How each would best be spread, if it is a result that the program leaves open.
-    wishes: FxHashMap<Value, Option<Sharding>>,
+    pub wishes: FxHashMap<Value, Option<Sharding>>,
 }
 
 /// How the code that is being imported sees its arrays.
@@ -81,8 +76,12 @@ impl<'p> Importer<'p> {
 
     /// The sharding of a parameter or a result, if it has one.
     fn stated(&self, own: Attributes<'p>) -> Result<Option<Option<Sharding>>> {
-        let sharding = own.optional::<&Attribute>("sdy.sharding")?;
-        sharding.map(|s| self.meshes.sharding(own.fields_of("sdy.sharding", s)?, None)).transpose()
+        match own.optional::<&Attribute>("sdy.sharding")? {
+            Some(stated) => {
+                self.meshes.sharding(own.fields_of("sdy.sharding", stated)?, None).map(Some)
+            }
+            None => gspmd::tiling(own)?.map(|tiling| tiling.sharding(self.meshes.grid)).transpose(),
+        }
     }
 
     /// The entry's results, and the sharding that suits each.
@@ -145,20 +144,8 @@ impl<'p> Importer<'p> {
         let results = import(self, &parameters)?.into_vec();
         (self.wholes, self.view) = known;
         let work = self.module.add(std::mem::replace(&mut self.builder, outer).finish(results));
-        let branches = vec![work, idle(&mut self.module, work)?];
-
-        let grid = self.meshes.grid;
-        let graph = &mut self.graph();
-        let is_owner = graph.on_devices((0..grid.devices()).map(|device| device == owner))?;
-        let results =
-            graph.add_all(Op::Conditional(branches), &[&[is_owner], arguments].concat())?;
-        let members =
-            [owner].into_iter().chain((0..grid.devices()).filter(|&device| device != owner));
-        grid.groups(Scope::Devices, vec![members.collect()])?.broadcast(
-            graph,
-            "broadcast",
-            &results,
-        )
+        let place = (self.meshes.grid, owner);
+        on_one_device(&mut self.module, &mut self.builder, place, work, arguments)
     }
 
     /// A custom call on wholes. One with an effect, or a device of its own, is made only once.
@@ -173,7 +160,9 @@ impl<'p> Importer<'p> {
             let mesh = self.meshes.of(attributes.fields_of("sdy.sharding", sharding)?)?;
             owner = mesh.ids.first().copied().filter(|_| mesh.axes.is_empty()).or(owner);
         }
-        let Some(owner) = owner else { return self.translate(operation, regions) };
+        let Some(owner) = owner.filter(|_| !gspmd::is_manual(attributes)) else {
+            return self.translate(operation, regions);
+        };
         self.on_one_device(owner, &arrays, |importer, own| {
             importer.translate_on(operation, own.into(), regions)
         })
@@ -249,23 +238,17 @@ impl<'p> Importer<'p> {
     }
 
     fn split(&mut self, whole: Value, sharding: Option<&Sharding>) -> Result<Value> {
-        match (sharding, self.wholes.parts.get(&whole)) {
-            (None, _) => Ok(whole),
-            (Some(wanted), Some((known, part))) if wanted == known => Ok(*part),
-            (Some(wanted), _) => wanted.split(&mut self.graph(), whole),
-        }
+        let graph = &mut Graph { module: &self.module, builder: &mut self.builder };
+        self.wholes.parts.split(graph, whole, sharding)
     }
 
     fn join(&mut self, part: Value, sharding: Option<Sharding>) -> Result<Value> {
         let Some(sharding) = sharding else { return Ok(part) };
-        let element = self.builder.shape(part).element();
-        let reducer = sharding
-            .terms
-            .as_ref()
-            .map(|&(_, op)| self.module.add(crate::compose::reducer(op, element)));
-        let whole = sharding.join(&mut self.graph(), part, reducer)?;
-        self.wholes.wishes.insert(whole, Some(sharding.clone()));
-        self.wholes.parts.insert(whole, (sharding, part));
+        let (element, terms) = (self.builder.shape(part).element(), sharding.terms.as_ref());
+        let reducer = terms.map(|&(_, op)| self.module.add(crate::compose::reducer(op, element)));
+        let graph = &mut Graph { module: &self.module, builder: &mut self.builder };
+        let whole = self.wholes.parts.join(graph, part, Some(sharding.clone()), reducer)?;
+        self.wholes.wishes.insert(whole, Some(sharding));
         Ok(whole)
     }
 }
@@ -284,7 +267,7 @@ pub fn involves_devices(operation: &Operation<'_>) -> bool {
     matches!(
         operation.kind,
         Collective(_) | ManualComputation | PartitionId | ReplicaId | RunParallel
-    )
+    ) || gspmd::edge(operation).is_some()
 }
 
 fn arrays_among(ports: &mut [Port]) -> impl Iterator<Item = &mut Port> {
@@ -300,15 +283,4 @@ fn array_numbers(importer: &Importer<'_>, values: Values) -> Result<Vec<usize>> 
         );
     }
     Ok(numbers)
-}
-
-/// A computation without parameters, which gives zeros in place of another's results.
-fn idle(module: &mut Module, work: ComputationId) -> Result<ComputationId> {
-    let mut builder = Builder::new("idle");
-    let graph = &mut Graph { module, builder: &mut builder };
-    let zeros = module[work]
-        .result_shapes()
-        .map(|shape: &Shape| graph.zeros(shape))
-        .collect::<Result<_>>()?;
-    Ok(module.add(builder.finish(zeros)))
 }

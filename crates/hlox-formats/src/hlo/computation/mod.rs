@@ -1,9 +1,13 @@
 //! The second pass over one computation: names, tuples, and the check of each declared type.
 
+mod asynchronous;
+mod boundary;
+
 use hlox_ir::{Builder, Computation, Diagnostic, Module, Op, Span, Value, ValueList};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
+use self::asynchronous::{is_later_step, later_step};
 use super::attributes::Attributes;
 use super::constant::read_constant;
 use super::cursor::Cursor;
@@ -11,80 +15,64 @@ use super::expand::Expander;
 use super::order::Order;
 use super::outline::{self, Instruction, Outline};
 use super::types::{Item, Type, bounded_axes, read_type, starts_type};
+use super::unpartitioned::{self, Shardings, Unpartitioned};
 use super::{Result, collectives, custom_call, nested, ops};
-use crate::Reading;
 use crate::compose::Graph;
+use crate::devices::Parts;
 
 type Items = SmallVec<[Item; 4]>;
+
+/// What all computations of a module are read with.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub outline: &'a Outline<'a>,
+    pub order: &'a Order<'a>,
+    /// Only if the module's shapes are those of wholes.
+    pub spread: Option<&'a Unpartitioned<'a>>,
+    pub removes_transfers: bool,
+}
 
 /// The state of reading one computation.
 pub struct Reader<'a> {
     text: Cursor<'a>,
-    outline: &'a Outline<'a>,
-    order: &'a Order<'a>,
+    context: Context<'a>,
     module: &'a Module,
     builder: Builder,
-    removes_transfers: bool,
     /// What each name stands for, and where it is defined.
     names: FxHashMap<&'a str, (Item, Span)>,
+    parts: Parts,
 }
 
 impl<'a> Reader<'a> {
-    /// Turns a computation into IR. Its callees must be in `module`.
+    /// Turns a computation into IR. Its callees must be in `module`. Only an entry has shardings.
     pub fn read(
-        outline: &'a Outline<'a>,
-        order: &'a Order<'a>,
+        context: Context<'a>,
         module: &'a Module,
         computation: &outline::Computation,
-        Reading { removes_transfers, .. }: Reading<'_>,
-    ) -> Result<Computation> {
+    ) -> Result<(Computation, Shardings)> {
+        let outline = context.outline;
         let (text, instructions) = (outline.text, outline.instructions(computation));
         let builder = Builder::new(text.text(computation.name));
         let names = FxHashMap::with_capacity_and_hasher(instructions.len(), FxBuildHasher);
-        let mut reader = Self { text, outline, order, module, builder, removes_transfers, names };
+        let mut reader = Self { text, context, module, builder, names, parts: Parts::default() };
 
+        let is_entry = computation.name == outline.computations[outline.entry].name;
+        let spread = context.spread.filter(|_| is_entry);
         let is_parameter =
             |instruction: &&Instruction| text.text(instruction.opcode) == "parameter";
-        reader.parameters(instructions.iter().filter(is_parameter))?;
+        let (arguments, given) =
+            reader.parameters(instructions.iter().filter(is_parameter), spread)?;
         for instruction in instructions.iter().filter(|instruction| !is_parameter(instruction)) {
             let item = reader.instruction(instruction, 0);
             reader.define(instruction.name, item.map_err(|error| error.at(instruction.span()))?)?;
         }
-        let results = flatten([reader.lookup(instructions[computation.root].name)?]);
+        let root = &instructions[computation.root];
+        let mut results = flatten([reader.lookup(root.name)?]);
         if let Some(signature) = computation.signature {
-            reader.check_signature(signature, &results)?;
+            reader.check_signature(signature, &arguments, &results)?;
         }
-        Ok(reader.builder.finish(results.into_vec()))
-    }
-
-    /// Defines the parameters in the order of their numbers, each tuple as a run of arrays.
-    fn parameters(&mut self, instructions: impl Iterator<Item = &'a Instruction>) -> Result<()> {
-        let mut numbered = SmallVec::<[(usize, &Instruction); 8]>::new();
-        for instruction in instructions {
-            let mut cursor = self.text.at(instruction.arguments);
-            cursor.expect(b'(')?;
-            numbered.push((cursor.integer()?, instruction));
-            cursor.expect(b')')?;
-        }
-        numbered.sort_by_key(|&(number, _)| number);
-        for (expected, &(number, instruction)) in numbered.iter().enumerate() {
-            let span = instruction.span();
-            if number != expected {
-                return Err(Diagnostic::invalid(if number < expected {
-                    format!("parameter {number} is defined twice")
-                } else {
-                    format!("found parameter {number}, but parameter {expected} is missing")
-                })
-                .at(span));
-            }
-            self.attributes(instruction).finish()?;
-            let declared = self.declared_type(instruction)?;
-            let declared = ops::needed(declared.as_ref()).map_err(|error| error.at(span))?;
-            self.builder.span = span;
-            let item = declared.map(&mut |shape| self.builder.parameter(shape.clone()));
-            self.define(instruction.name, item)?;
-        }
-        Ok(())
+        let wanted = spread.map(|spread| reader.split(spread, root, &mut results)).transpose()?;
+        Ok((reader.builder.finish(results.into_vec()), [given, wanted.unwrap_or_default()]))
     }
 
     fn define(&mut self, name: Span, item: Item) -> Result<()> {
@@ -102,8 +90,8 @@ impl<'a> Reader<'a> {
     }
 
     fn attributes(&self, instruction: &Instruction) -> Attributes<'a> {
-        let attributes = self.outline.attributes(instruction);
-        Attributes::new(self.text, self.order, instruction.opcode, attributes)
+        let attributes = self.context.outline.attributes(instruction);
+        Attributes::new(self.text, self.context.order, instruction.opcode, attributes)
     }
 
     fn declared_type(&self, instruction: &Instruction) -> Result<Option<Type>> {
@@ -129,7 +117,7 @@ impl<'a> Reader<'a> {
                     "reshape" | "dynamic-reshape" => {
                         self.reshape(instruction, &operands, needed()?)?
                     }
-                    _ if self.removes_transfers
+                    _ if self.context.removes_transfers
                         && ops::is_host_transfer(opcode, &mut attributes)? =>
                     {
                         attributes.skip_rest();
@@ -191,30 +179,6 @@ impl<'a> Reader<'a> {
         Ok(Item::flat(zeros.into_iter()))
     }
 
-    /// An asynchronous op is done as it starts. It gives its operands, its results and a context.
-    fn start(
-        &mut self,
-        opcode: &str,
-        operands: &[Item],
-        declared: &Type,
-        attributes: &mut Attributes,
-    ) -> Result<Item> {
-        attributes.skip("async_execution_thread");
-        attributes.skip("cross_program_prefetch_index");
-        let base = match &opcode[..opcode.len() - "-start".len()] {
-            "all-reduce" => return self.apply("all-reduce", operands, Some(declared), attributes),
-            "async" => "fusion",
-            base => base,
-        };
-        let members = if let Type::Tuple(members) = declared { &members[..] } else { &[] };
-        let [_, results, context @ ..] = members else {
-            return Err(Diagnostic::invalid(format!("{opcode:.100} gives a tuple of two or more")));
-        };
-        let results = self.apply(base, operands, Some(results), attributes)?;
-        let context = self.zeros(&Type::Tuple(context.into()))?;
-        Ok(Item::Tuple([Item::Tuple(operands.into()), results, context].into()))
-    }
-
     fn custom_call(
         &mut self,
         instruction: &Instruction,
@@ -222,6 +186,16 @@ impl<'a> Reader<'a> {
         declared: &Type,
         attributes: &mut Attributes,
     ) -> Result<Item> {
+        if let Some(spread) = self.context.spread
+            && let Some(edge) = unpartitioned::edge(self.context.outline, instruction)
+        {
+            attributes.skip_rest();
+            let (sources, arrays) = (self.sources(instruction)?, flatten(operands));
+            let graph = &mut Graph { module: self.module, builder: &mut self.builder };
+            let results =
+                spread.cross((graph, &mut self.parts), edge, instruction, (&sources, &arrays))?;
+            return Ok(Item::flat(results.into_iter()));
+        }
         // Only its spelling tells one token from a tuple of nothing.
         let is_token =
             instruction.declared.is_some_and(|span| self.text.at(span).eat_word("token"));
@@ -234,6 +208,25 @@ impl<'a> Reader<'a> {
         // A target sees no other attribute.
         attributes.skip_rest();
         Ok(Item::flat(results.into_iter()))
+    }
+
+    /// The instructions that give the operands of one.
+    fn sources(&self, instruction: &Instruction) -> Result<Vec<&'a Instruction>> {
+        let (all, mut sources) = (self.context.outline.all_instructions(), Vec::new());
+        self.text.at(instruction.arguments).each(b"()", |cursor| {
+            if starts_type(cursor) {
+                read_type(cursor)?;
+            }
+            let name = cursor.name("an operand")?;
+            let defined = self.names.get(self.text.text(name)).map(|(_, span)| span.start);
+            let at = all.binary_search_by_key(&defined, |other| Some(other.name.start));
+            sources.extend(at.map(|at| &all[at]));
+            while cursor.eat(b'#') {
+                cursor.integer::<usize>()?;
+            }
+            Ok(())
+        })?;
+        Ok(sources)
     }
 
     /// Reads `x`, `%x#1`, `f32[2] %x`, or an instruction in place, such as `f32[] constant(0)`.
@@ -270,6 +263,7 @@ impl<'a> Reader<'a> {
         attributes: &mut Attributes,
     ) -> Result<Item> {
         let mut expander = Expander { builder: &mut self.builder, module: self.module, opcode };
+        let grid = self.context.outline.grid;
         let results = match (opcode, operands) {
             ("get-tuple-element", [tuple]) => {
                 return element(tuple, attributes.integer("index")?).cloned();
@@ -295,11 +289,11 @@ impl<'a> Reader<'a> {
                 return Err(Diagnostic::invalid(format!("{opcode}: expected {expected}")));
             }
             ("replica-id" | "partition-id", []) => {
-                smallvec![self.outline.grid.own_id(&mut expander.graph(), opcode == "replica-id")?]
+                smallvec![grid.own_id(&mut expander.graph(), opcode == "replica-id")?]
             }
             _ if collectives::OPCODES.contains(&opcode) => {
                 let (arrays, declared) = (arrays(opcode, operands)?, ops::needed(declared)?);
-                let (graph, grid) = (&mut expander.graph(), self.outline.grid);
+                let graph = &mut expander.graph();
                 collectives::apply(graph, grid, opcode, arrays, declared, attributes)?
             }
             ("call" | "fusion" | "while" | "conditional" | "opt-barrier", _) => {
@@ -317,11 +311,7 @@ impl<'a> Reader<'a> {
     fn conform(&self, item: &Item, declared: &Type, span: Span, what: &str) -> Result<Item> {
         let values = flatten([item]);
         if self.have_type(&values, declared) {
-            let mut taken = 0;
-            return Ok(declared.map(&mut |_| {
-                taken += 1;
-                values[taken - 1]
-            }));
+            return Ok(declared.filled(&values));
         }
         let actual = item.map(&mut |&value| self.builder.shape(value).clone());
         let message = format!("{what} gives {actual}, but the declared type is {declared}");
@@ -333,49 +323,6 @@ impl<'a> Reader<'a> {
         let mut equal = true;
         declared.for_each(&mut |shape| equal &= shapes.next() == Some(shape));
         equal && shapes.next().is_none()
-    }
-
-    /// Checks `(x: f32[2], y: f32[]) -> f32[2]`.
-    fn check_signature(&self, signature: Span, results: &[Value]) -> Result<()> {
-        let mut cursor = self.text.at(signature);
-        let parameters: Vec<_> = cursor.list(b"()", |cursor| {
-            if !starts_type(cursor) {
-                cursor.name("a parameter")?;
-                cursor.expect(b':')?;
-            }
-            read_type(cursor)
-        })?;
-        cursor.expect(b'-')?;
-        cursor.expect(b'>')?;
-        let sides = [
-            ("takes", Type::Tuple(parameters.into()), self.builder.parameters()),
-            ("returns", read_type(&mut cursor)?, results),
-        ];
-        for (verb, declared, values) in sides {
-            if !self.have_type(values, &declared) {
-                let actual = Type::flat(values.iter().map(|&v| self.builder.shape(v).clone()));
-                let message =
-                    format!("the body {verb} {actual}, but the signature says {declared}");
-                return Err(Diagnostic::invalid(message).at(signature));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Whether an op takes what [`Reader::start`] gives.
-fn is_later_step(opcode: &str) -> bool {
-    (opcode.ends_with("-done") || opcode.ends_with("-update"))
-        && !matches!(opcode, "send-done" | "recv-done")
-}
-
-fn later_step(opcode: &str, operands: &[Item]) -> Result<Item> {
-    match operands {
-        [started] if opcode == "all-reduce-done" || opcode.ends_with("-update") => {
-            Ok(started.clone())
-        }
-        [started] => element(started, 1).cloned(),
-        _ => Err(Diagnostic::invalid(format!("{opcode:.100}: expected one operand"))),
     }
 }
 
