@@ -114,7 +114,8 @@ impl Partitioner<'_> {
             && let Some(across) =
                 others.clone().find(|&other| self.transposes(body, live, axis, other))
         {
-            return Partition { lane_axis, widths: vec![(axis, self.lanes), (across, self.lanes)] };
+            let widths = vec![(axis, self.lanes), (across, self.lanes)];
+            return Partition { lane_axis, widths, looks_ahead: self.is_hot };
         }
 
         let registers = self.target.vector_registers / 2;
@@ -142,7 +143,7 @@ impl Partitioner<'_> {
         let rows = if rows <= budget { rows } else { 1 };
         let mut widths = vec![(axis, self.lanes * wanted.min(budget / rows).min(vectors))];
         widths.extend(neighbour.filter(|_| rows > 1).map(|(other, _)| (other, rows)));
-        Partition { lane_axis, widths }
+        Partition { lane_axis, widths, looks_ahead: false }
     }
 
     /// Whether some operand is far apart along `axis`, but contiguous along `across`.

@@ -58,6 +58,8 @@ pub struct Partition {
     pub lane_axis: Option<usize>,
     /// The axes that a whole tile spans, with its width along each. The lane axis is the first.
     pub widths: Vec<(usize, usize)>,
+    /// Whether a tile asks for the memory of later ones, in more streams than a CPU would follow.
+    pub looks_ahead: bool,
 }
 
 impl Partition {

@@ -6,8 +6,11 @@ use smallvec::SmallVec;
 
 use super::address::Spread;
 use super::tile::{Slot, Tile};
-use crate::body::{OpId, View};
+use crate::body::{Buffer, OpId, View};
 use crate::partition::{MAX_SHUFFLED_STRIDE, is_transposed};
+
+/// How far along a row its next lines are asked for.
+const AHEAD_BYTES: i64 = 128;
 
 impl Tile<'_> {
     pub fn copy_in(&mut self, op: OpId, view: &View, slot: Slot) -> Element {
@@ -19,6 +22,7 @@ impl Tile<'_> {
             && (2..=self.b.lanes()).contains(&self.counts[1])
             && is_transposed(self.body, view, axis, across)
         {
+            self.ask_for_next_runs(view, address, stride, lanes);
             for (row, vector) in
                 self.load_transposed(address, storage, stride, lanes).into_iter().enumerate()
             {
@@ -113,10 +117,32 @@ impl Tile<'_> {
         vectors
     }
 
+    /// Prefetches the end of each run that the next tile transposes. Its start is in the line that
+    /// the run before it ends in.
+    fn ask_for_next_runs(&mut self, view: &View, address: Address, stride: i64, active: usize) {
+        if !self.looks_ahead_in(view) || active < self.b.lanes() {
+            return;
+        }
+        for lane in active..2 * active {
+            let last = lane as i64 * stride + self.counts[1] as i64 - 1;
+            let ahead = self.moved(address, last * view.element.bytes() as i64);
+            self.b.prefetch(ahead);
+        }
+    }
+
+    fn looks_ahead_in(&self, view: &View) -> bool {
+        self.partition.looks_ahead && matches!(view.buffer, Buffer::Slot(_))
+    }
+
     pub fn copy_out(&mut self, view: &View, slot: Slot, value: Element) {
         let (address, spread) = self.partition_view(view, slot);
         let (storage, lanes) = (element::storage(view.element), self.active_lanes(slot));
         let parts = element::encode(self.b, value);
+        // Stores complete in order, so each one that misses the cache would wait its turn.
+        if self.looks_ahead_in(view) && matches!(spread, Spread::Strided(1)) {
+            let ahead = self.moved(address, AHEAD_BYTES);
+            self.b.prefetch(ahead);
+        }
         match spread {
             Spread::Same => self.store_lane(address, storage, &parts, 0),
             Spread::Strided(stride @ (1 | -1)) => {

@@ -108,6 +108,16 @@ fn a_product_that_prefetches_past_its_operand_is_right() {
 }
 
 #[test]
+fn a_transpose_that_prefetches_past_its_arrays_is_right() {
+    let text = "ENTRY e { x = f32[701,333] parameter(0)  y = f32[333,701] parameter(1)
+        t = f32[333,701] transpose(x), dimensions={1,0}  r = f32[333,701] add(t, y) }";
+    let module = Module::parse(text).unwrap();
+    let kernels = internal::emit(&module, &Options::default(), internal::Stage::Kernel);
+    assert!(kernels.unwrap().contains("prefetch"));
+    check(text);
+}
+
+#[test]
 fn scatters_in_blocks_keep_leftovers_and_drop_what_is_outside() {
     for combine in ["add", "maximum"] {
         for (count, width) in [(70_001, 1), (4_096, 19)] {

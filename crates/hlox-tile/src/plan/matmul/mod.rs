@@ -166,7 +166,8 @@ impl Plan<'_> {
             let registers = self.registers(product.element);
             widths.push((row, tile_rows(registers, body.axes[row].extent, vectors)));
         }
-        self.partitioner.tile_with(body, Partition { lane_axis: Some(column), widths })
+        let partition = Partition { lane_axis: Some(column), widths, looks_ahead: false };
+        self.partitioner.tile_with(body, partition)
     }
 }
 
