@@ -23,6 +23,10 @@ def main() -> None:
             with_shardy = name != "old_ops"
             bytecode = stablehlo.serialize_portable_artifact(module, version, with_shardy)
             (FOLDER / f"{name}.{version}.mlirbc").write_bytes(bytecode)
+    # JAX's own context lacks the dialect of these types.
+    text = (FOLDER / "quantized.mlir").read_text()
+    bytecode = stablehlo.serialize_portable_artifact_str(text, "1.25.0")
+    (FOLDER / "quantized.1.25.0.mlirbc").write_bytes(bytecode)
 
 
 if __name__ == "__main__":

@@ -110,6 +110,8 @@ pub enum OpKind {
     Transpose,
     TriangularSolve,
     Tuple,
+    /// `uniform_quantize` and `uniform_dequantize`, whose types say which is meant.
+    Requantize,
     While,
 }
 
@@ -167,6 +169,7 @@ impl OpKind {
             "sqrt" => Self::Unary(UnaryOp::Sqrt),
             "tan" => Self::Unary(UnaryOp::Tan),
             "tanh" => Self::Unary(UnaryOp::Tanh),
+            "uniform_quantize" | "uniform_dequantize" => Self::Requantize,
             "after_all" | "create_token" => Self::AfterAll,
             "all_gather" => Self::Collective(CollectiveOp::AllGather),
             "all_reduce" => Self::Collective(CollectiveOp::AllReduce),
@@ -348,8 +351,7 @@ fn binary(op: &str) -> Option<BinaryOp> {
 /// Tells an op that exists, but that hlox lacks, from a name that means nothing.
 fn refusal(name: &str) -> Diagnostic {
     const LACKING: &str = "cross-replica-sum einsum infeed outfeed recv \
-        send torch_index_select unary_einsum uniform_dequantize \
-        uniform_quantize";
+        send torch_index_select unary_einsum";
     let may_exist = match name.split_once('.') {
         Some(("stablehlo", op)) => LACKING.split(' ').any(|lacking| lacking == op),
         other => other.is_some(),

@@ -8,6 +8,7 @@ mod import;
 mod kind;
 pub(crate) mod origin;
 mod program;
+mod quantized;
 mod syntax;
 mod unbounded;
 

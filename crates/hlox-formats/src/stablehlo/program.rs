@@ -6,6 +6,7 @@ use hlox_ir::{Axes, AxisRef, Config, Diagnostic, Mesh, Shape, Span};
 use smallvec::SmallVec;
 
 use super::kind::OpKind;
+use super::quantized::Quantization;
 use super::unbounded::Unbounded;
 use crate::grammar::dense::Elements;
 
@@ -175,6 +176,8 @@ pub struct Program<'a> {
     pub operations: Vec<Operation<'a>>,
     /// The types that it mentions.
     pub types: Vec<Type>,
+    /// What the integers of those that are quantized mean, by their numbers.
+    pub quantizations: rustc_hash::FxHashMap<u32, Quantization>,
     /// The declared type of each value.
     pub value_types: Vec<TypeId>,
     /// The bytes of each `dense_resource`, by name.

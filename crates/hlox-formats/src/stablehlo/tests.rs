@@ -41,6 +41,31 @@ fn invalid_ops_are_refused_at_their_place() {
 }
 
 #[test]
+fn faulty_quantized_types_are_refused_with_the_cause() {
+    for (parameters, kind, words) in [
+        ("i8:f32", Invalid, "expected a type such as"),
+        ("i8:f32, 0.0", Invalid, "positive scales"),
+        ("i8:f32, 1.0:128", Invalid, "zero point that"),
+        ("i8<-200:5>:f32, 1.0", Invalid, "a range that"),
+        ("i8:i32, 1.0", Invalid, "floating-point"),
+        ("i8:f32:0, {1.0, 2.0, 3.0}", Invalid, "one for each index"),
+        ("i8:f32:1, {1.0, 2.0}", Invalid, "one for each index"),
+        ("i64:f32, 1.0", Unsupported, "quantized `i64`"),
+        ("i8:f32:{0:1}, {1.0, 2.0}", Unsupported, "by blocks"),
+    ] {
+        let types = format!("(tensor<2xf32>) -> tensor<2x!quant.uniform<{parameters}>>");
+        assert_refused(
+            &main_with(&format!("stablehlo.uniform_quantize %x : {types}")),
+            kind,
+            words,
+            "",
+        );
+    }
+    let plain = main_with("stablehlo.uniform_quantize %x : tensor<2xf32>");
+    assert_refused(&plain, Invalid, "must take or give a quantized type", "stablehlo.uniform");
+}
+
+#[test]
 fn what_hlox_lacks_is_refused_by_name() {
     let capture = "stablehlo.reduce(%x init: %s) across dimensions = [0]
         : (tensor<2xf32>, tensor<f32>) -> tensor<f32>

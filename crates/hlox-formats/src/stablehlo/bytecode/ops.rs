@@ -179,6 +179,7 @@ vhlo_ops! {
     "slice" => ["limit_indices start_indices strides"];
     "sort" => ["dimension _"];
     "transpose" => ["permutation"];
+    "uniform_dequantize" "uniform_quantize" => [""];
     "triangular_solve" => ["left_side lower transpose_a unit_diagonal"];
 }
 

@@ -22,6 +22,7 @@ pub enum Encoding {
     Vhlo,
     Sdy,
     Stablehlo,
+    Quant,
     /// MLIR's text, up to a zero byte.
     Text,
     Other,
@@ -139,6 +140,7 @@ impl<'a> Tables<'a> {
                 "vhlo" => Encoding::Vhlo,
                 "sdy" => Encoding::Sdy,
                 "stablehlo" => Encoding::Stablehlo,
+                "quant" => Encoding::Quant,
                 _ => Encoding::Other,
             };
             for _ in 0..sizes.count()? {

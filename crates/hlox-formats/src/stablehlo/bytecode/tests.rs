@@ -57,6 +57,11 @@ fn meshes_and_shardings_read_as_their_text() {
 }
 
 #[test]
+fn quantized_types_read_as_their_text() {
+    assert_eq!(printed(file!("quantized.1.25.0.mlirbc")), printed(file!("quantized.mlir")));
+}
+
+#[test]
 fn every_version_reads_as_its_text() {
     for file in OLD {
         assert_eq!(printed(file), printed(OLD_TEXT));

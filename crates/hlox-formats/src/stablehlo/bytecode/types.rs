@@ -5,11 +5,14 @@ use std::borrow::Cow;
 use hlox_ir::{Diagnostic, DiagnosticKind, ElementType};
 
 use super::stream::{Stream, corrupt, lookup};
-use super::tables::Encoding::{Builtin, Stablehlo, Text, Vhlo};
+use super::tables::Encoding::{Builtin, Quant, Stablehlo, Text, Vhlo};
 use super::{Reader, too_new};
 use crate::grammar::mlir_types::element_type;
 use crate::stablehlo::program::{Integers, Type, TypeId, Types};
+use crate::stablehlo::quantized::Quantization;
 use crate::stablehlo::{MAX_MLIR_NESTING, Result, syntax, too_deep};
+
+type Declared = (Type, Option<Quantization>);
 
 /// A type that has been decoded.
 #[derive(Clone, Copy)]
@@ -52,8 +55,11 @@ impl<'a> Reader<'a> {
             return Ok(known);
         }
         let mut members = Vec::new();
-        let new = match self.nested(|reader| reader.new_type(number, &mut members)) {
-            Err(error) if error.kind == DiagnosticKind::Unsupported => Type::Refused(error.into()),
+        let (new, quantization) = match self.nested(|reader| reader.new_type(number, &mut members))
+        {
+            Err(error) if error.kind == DiagnosticKind::Unsupported => {
+                (Type::Refused(error.into()), None)
+            }
             other => other?,
         };
         // Tuples share members, so neither their size nor their depth shows in their own bytes.
@@ -65,10 +71,11 @@ impl<'a> Reader<'a> {
         if depth > MAX_MLIR_NESTING {
             return Err(too_deep());
         }
-        Ok(*self.types[number].insert(KnownType { id: self.program.new_type(new), size, depth }))
+        let id = self.program.new_quantized_type(new, quantization)?;
+        Ok(*self.types[number].insert(KnownType { id, size, depth }))
     }
 
-    fn new_type(&mut self, number: usize, members: &mut Vec<KnownType>) -> Result<Type> {
+    fn new_type(&mut self, number: usize, members: &mut Vec<KnownType>) -> Result<Declared> {
         let (encoding, mut stream) = self.tables.types[number];
         match (encoding, stream.number()?) {
             (Vhlo, 20) | (Builtin, 13) => self.tensor(stream, None),
@@ -79,25 +86,56 @@ impl<'a> Reader<'a> {
             (Vhlo, 25) | (Builtin, 18) => {
                 Err(Diagnostic::unsupported("an unranked shape is not supported"))
             }
-            (Vhlo, 22) | (Stablehlo, 0) => Ok(Type::Token),
+            (Vhlo, 22) | (Stablehlo, 0) => Ok((Type::Token, None)),
             // A future counts as a tuple.
             (Vhlo, 23 | 42) | (Builtin, 15) => {
                 *members = stream.list(|stream| self.known_type(stream.number()?))?;
-                Ok(Type::Tuple(members.iter().map(|member| member.id).collect()))
+                Ok((Type::Tuple(members.iter().map(|member| member.id).collect()), None))
             }
-            _ => syntax::leaf_type(&self.scalar_name(number)?),
+            _ => Ok((syntax::leaf_type(&self.scalar_name(number)?)?, None)),
         }
     }
 
-    fn tensor(&self, mut stream: Stream<'a>, encoding: Option<usize>) -> Result<Type> {
-        let dims = open_sizes(&mut stream)?;
-        let element = self.element(stream.number()?)?;
-        let Some(encoding) = encoding else { return Type::array(element, &dims) };
+    fn tensor(&mut self, mut stream: Stream<'a>, encoding: Option<usize>) -> Result<Declared> {
+        let (dims, number) = (open_sizes(&mut stream)?, stream.number()?);
+        let quantization = self.quantization(number)?;
+        let element =
+            quantization.as_ref().map_or_else(|| self.element(number), |own| Ok(own.storage))?;
+        let Some(encoding) = encoding else {
+            return Ok((Type::array(element, &dims)?, quantization));
+        };
         let (dialect, mut bounds) = *lookup(&self.tables.attributes, encoding, "attribute")?;
         if !matches!((dialect, bounds.number()?), (Vhlo, 18)) {
             return Err(Diagnostic::unsupported("a tensor type's encoding is not supported"));
         }
-        Type::bounded(element, &dims, &open_sizes(&mut bounds)?)
+        Ok((Type::bounded(element, &dims, &open_sizes(&mut bounds)?)?, quantization))
+    }
+
+    /// What an element type says, if it is quantized.
+    fn quantization(&mut self, number: usize) -> Result<Option<Quantization>> {
+        let (encoding, mut stream) = *lookup(&self.tables.types, number, "type")?;
+        let is_per_axis = match (encoding, stream.number()?) {
+            (Vhlo, 24) | (Quant, 4) => false,
+            (Vhlo, 30) | (Quant, 5) => true,
+            _ => return Ok(None),
+        };
+        self.spend(stream.0.len())?;
+        let (is_signed, storage) = (stream.number()? & 1 == 1, self.element(stream.number()?)?);
+        let storage = Quantization::storage(
+            if storage.is_integer() { storage.bits() } else { 0 },
+            is_signed,
+        )?;
+        let expressed = self.element(stream.number()?)?;
+        let scale = |stream: &mut Stream| Ok(f64::from_bits(stream.signed()? as u64));
+        Ok(Some(if is_per_axis {
+            let (axis, range) = (Some(stream.number()?), [stream.signed()?, stream.signed()?]);
+            let (scales, zero_points) = (stream.list(scale)?, stream.list(Stream::signed)?);
+            Quantization { storage, expressed, range, axis, scales, zero_points }
+        } else {
+            let (scales, zero_points) = (vec![scale(&mut stream)?], vec![stream.signed()?]);
+            let range = [stream.signed()?, stream.signed()?];
+            Quantization { storage, expressed, range, axis: None, scales, zero_points }
+        }))
     }
 
     /// How MLIR's text spells a type, leaving out any parameters.

@@ -12,7 +12,7 @@ use crate::stablehlo::kind::OpKind;
 use crate::stablehlo::program::{Attribute, Type, TypeId, Types};
 
 impl Translation<'_> {
-    pub fn custom_call(mut self) -> Result<ValueList> {
+    pub fn custom_call(&mut self) -> Result<ValueList> {
         let target = self.attributes.required("call_target_name")?;
         if let Some(results) = self.dynamic_call(target)? {
             return Ok(results);

@@ -16,6 +16,7 @@ mod functions;
 mod gspmd;
 mod meshes;
 mod movement;
+mod quantized;
 mod regions;
 mod sharded;
 mod signature;
@@ -131,6 +132,7 @@ impl<'p> Importer<'p> {
 
     fn operation(&mut self, operation: &'p Operation<'p>) -> Result<()> {
         let first_node = self.builder.nodes().len();
+        quantized::check_regions(self.program, operation)?;
         let mut results = match operation.kind {
             OpKind::While => self.while_loop(operation),
             OpKind::Scan if operation.operands.iter().any(|&x| self.is_bounded(x)) => Err(
@@ -176,7 +178,17 @@ impl<'p> Importer<'p> {
         let is_placed = self.is_global && operation.kind == OpKind::CustomCall;
         let callers = if is_placed { self.callers(attributes)? } else { Callers::Unstated };
         let (operands, graph) = (self.arrays(&operation.operands), self.graph());
-        Translation { program, operation, attributes, operands, regions, callers, graph }.results()
+        let mut own = Translation {
+            program,
+            operation,
+            attributes,
+            operands,
+            regions,
+            callers,
+            graph,
+            is_dequantized: false,
+        };
+        if program.quantizations.is_empty() { own.results() } else { own.with_quantized_types() }
     }
 
     fn graph(&mut self) -> Graph<'_> {

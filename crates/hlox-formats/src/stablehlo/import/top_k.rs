@@ -39,7 +39,7 @@ impl Translation<'_> {
     /// The operands are some arrays, and then a padding value for each, which is never needed.
     /// The results may be longer than the `k` that was asked for.
     pub fn exact_top_k(
-        mut self,
+        &mut self,
         comparator: ComputationId,
         results: &[Shape],
     ) -> Result<ValueList> {

@@ -22,18 +22,25 @@ pub struct Translation<'t> {
     pub regions: &'t [ComputationId],
     pub callers: Callers,
     pub graph: Graph<'t>,
+    /// Whether the op works on the numbers that its quantized operands and results stand for.
+    pub is_dequantized: bool,
 }
 
 impl<'t> Translation<'t> {
     /// Appends the nodes, and gives the arrays of the results.
-    pub fn results(mut self) -> Result<ValueList> {
+    pub fn results(&mut self) -> Result<ValueList> {
         use OpKind::*;
         let one = |value: Result<Value>| value.map(|value| smallvec![value]);
         if let Some(result) = self.with_bounds()? {
             return Ok(smallvec![result]);
         }
         let op = match self.operation.kind {
-            Tuple | AfterAll | Identity => return Ok(self.operands),
+            Tuple | AfterAll | Identity => return Ok(self.operands.clone()),
+            Requantize if self.is_dequantized => return Ok(self.operands::<1>()?[..].into()),
+            Requantize => {
+                self.result_element()?;
+                return Err(self.invalid("must take or give a quantized type"));
+            }
             ShardingGroup => return Ok(ValueList::new()),
             Constant => return one(self.constant()),
             ConstantLike => return one(self.constant_like()),
@@ -110,7 +117,7 @@ impl<'t> Translation<'t> {
     }
 
     /// Applies an op to the operands.
-    pub fn finish(self, op: Op) -> Result<ValueList> {
+    pub fn finish(&mut self, op: Op) -> Result<ValueList> {
         Ok(self.graph.builder.add(self.graph.module, op, &self.operands)?.iter().collect())
     }
 
@@ -146,7 +153,9 @@ impl<'t> Translation<'t> {
 
     /// The declared element type of the last result, whose sizes may be open.
     pub fn result_element(&self) -> Result<ElementType> {
-        self.program.element(self.result_type()?)
+        let id = self.result_type()?;
+        let quantization = self.program.quantization(id).filter(|_| self.is_dequantized);
+        quantization.map_or_else(|| self.program.element(id), |own| Ok(own.expressed))
     }
 
     pub fn result_type(&self) -> Result<TypeId> {

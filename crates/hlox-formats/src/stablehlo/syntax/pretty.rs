@@ -18,6 +18,7 @@ impl<'a> Parser<'a> {
             OpKind::Scan => self.scan(operation),
             OpKind::Mesh => self.mesh(operation),
             OpKind::ManualComputation | OpKind::NamedComputation => self.inline_region(operation),
+            OpKind::Constant if self.cursor.peek() == b'(' => self.generic(operation),
             OpKind::Constant | OpKind::CheckConstant(_) => self.with_value(operation),
             OpKind::Return => self.terminator(operation),
             _ => {

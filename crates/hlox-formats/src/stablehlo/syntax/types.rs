@@ -6,6 +6,7 @@ use super::Parser;
 use crate::grammar::mlir_types::{element_type, open_size, sizes};
 use crate::stablehlo::Result;
 use crate::stablehlo::program::{Attribute, Fields, Type, TypeId, Types};
+use crate::stablehlo::quantized::Quantization;
 
 impl<'a> Parser<'a> {
     /// Any type.
@@ -31,13 +32,18 @@ impl<'a> Parser<'a> {
         }
         let span = self.span_from(start);
         let spelling = &text[..span.end as usize - start];
-        let new = match leaf_type(spelling).map_err(|error| error.at(span)) {
+        let read = Quantization::split(spelling).and_then(|quantized| match quantized {
+            Some((plain, quantization)) => Ok((leaf_type(&plain)?, Some(quantization))),
+            None => Ok((leaf_type(spelling)?, None)),
+        });
+        let (new, quantization) = match read.map_err(|error| error.at(span)) {
             Err(error) if error.kind == hlox_ir::DiagnosticKind::Unsupported => {
-                Type::Refused(Box::new(error))
+                (Type::Refused(Box::new(error)), None)
             }
             other => other?,
         };
-        let id = self.program.new_type(new);
+        let id =
+            self.program.new_quantized_type(new, quantization).map_err(|error| error.at(span))?;
         self.type_ids.insert(spelling, id);
         Ok(id)
     }
