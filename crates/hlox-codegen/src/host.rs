@@ -27,17 +27,23 @@ pub fn supports(isa: Isa) -> bool {
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub fn target(isa: Isa, flushes_subnormals: bool) -> Target {
     #[cfg(target_arch = "x86_64")]
-    if isa == Isa::Avx512 {
-        use hlox_ir::ElementType::{Bf16, F32, S8, S32, U8};
-        const PAIRS: hlox_ir::Mma = hlox_ir::Mma { factors: [Bf16; 2], sum: F32, steps: 2 };
-        const BYTES: hlox_ir::Mma = hlox_ir::Mma { factors: [S8, U8], sum: S32, steps: 4 };
-        let has_pairs = flushes_subnormals && is_x86_feature_detected!("avx512bf16");
-        let products: &[_] = match (has_pairs, is_x86_feature_detected!("avx512vnni")) {
-            (true, true) => &[PAIRS, BYTES],
-            (true, false) => &[PAIRS],
-            (false, true) => &[BYTES],
-            (false, false) => &[],
+    if isa != Isa::Portable {
+        use hlox_ir::ElementType::{Bf16, F32, S8, S16, S32, U8};
+        use hlox_ir::Mma;
+        const ALL: &[Mma] = &[
+            Mma { factors: [Bf16; 2], sum: F32, steps: 2 },
+            Mma { factors: [S16; 2], sum: S32, steps: 2 },
+            Mma { factors: [S8, U8], sum: S32, steps: 4 },
+            Mma { factors: [U8, S8], sum: S32, steps: 4 },
+        ];
+        let (has_bf16, has_bytes) = match isa {
+            Isa::Avx512 => (
+                flushes_subnormals && is_x86_feature_detected!("avx512bf16"),
+                is_x86_feature_detected!("avx512vnni"),
+            ),
+            _ => (false, is_x86_feature_detected!("avxvnni")),
         };
+        let products = &ALL[usize::from(!has_bf16)..if has_bytes { ALL.len() } else { 2 }];
         return Target { products, ..isa.target() };
     }
     isa.target()

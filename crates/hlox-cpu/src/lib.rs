@@ -20,7 +20,7 @@ use hlox_ir::{Computation, ComputationId, Diagnostic, Module, Op, Shape, Target}
 use hlox_kernel::{Function, Isa};
 use hlox_opt::plan::{Plan, plan, plan_of};
 use hlox_tile::TuningChoice;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracing::debug_span;
 
 pub use compiled::Compiled;
@@ -113,8 +113,11 @@ impl Cpu {
 
     /// The plan of the entry, and then that of each `Each`, of which none holds another.
     fn plans<'m>(&self, fused: &'m Module, request: &Request) -> Vec<(ComputationId, Plan<'m>)> {
+        let mut seen = FxHashSet::default();
         let workers = fused.ops().filter_map(|op| match *op {
-            Op::Each { body, .. } => Some((body, plan_of(fused, body, &self.target))),
+            Op::Each { body, .. } if seen.insert(body) => {
+                Some((body, plan_of(fused, body, &self.target)))
+            }
             _ => None,
         });
         [(fused.entry_id(), plan(fused, request.donated, &self.target))]

@@ -84,6 +84,9 @@ pub const FMA_LATENCY: usize = 8;
 /// A vector of a matmul's panel, from the second cache.
 pub const PANEL_VECTOR: usize = 5;
 
+/// The most that an element of a product's operand may cost, and still be computed as it is read.
+pub const DECODING: usize = 16;
+
 /// Floating-point operations that a core does in a microsecond.
 pub const FLOPS_PER_MICROSECOND: f64 = 1e5;
 /// Bytes that it moves in that time.

@@ -107,6 +107,12 @@ impl Target {
         }
     }
 
+    /// The columns of a matmul's widest panel, for sums of this type.
+    pub fn panel_width(&self, sum: ElementType) -> usize {
+        const LEAST: usize = 8;
+        (self.vector_bytes / sum.bytes().max(4) * (self.vector_registers / 8)).max(LEAST)
+    }
+
     /// How many steps of a sum of products one instruction takes, for these types.
     pub fn product_group(&self, factors: [ElementType; 2], sum: ElementType) -> usize {
         let found = self.products.iter().find(|mma| (mma.factors, mma.sum) == (factors, sum));

@@ -188,10 +188,15 @@ impl Builder {
         self.compute(Inst::Fma(x, y, z), self.type_of(x))
     }
 
+    /// See [`Inst::Lookup`].
+    pub fn lookup(&mut self, table: Value, code: Value) -> Value {
+        self.pure(Inst::Lookup(table, code), self.type_of(table))
+    }
+
     /// See [`Inst::GroupFma`].
-    pub fn group_fma(&mut self, x: Value, y: Value, z: Value) -> Value {
-        let [x, y, z] = self.align([x, y, z]);
-        self.compute(Inst::GroupFma(x, y, z), self.type_of(x))
+    pub fn group_fma(&mut self, operands: [Value; 3], steps: u8) -> Value {
+        let [x, y, z] = self.align(operands);
+        self.compute(Inst::GroupFma(x, y, z, steps), self.type_of(x))
     }
 
     /// See [`CompareOp`].

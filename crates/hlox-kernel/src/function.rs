@@ -223,10 +223,13 @@ pub enum Inst {
     Binary(BinaryOp, Value, Value),
     /// `x * y + z` on floats, rounded once.
     Fma(Value, Value, Value),
-    /// `z` plus the products of the narrow numbers in the bits of each lane of `x` and `y`. `F32`
-    /// vectors hold two `bf16`. `I32` vectors hold four bytes, signed in `x` and unsigned in `y`.
-    /// Only a target that multiplies such groups has it.
-    GroupFma(Value, Value, Value),
+    /// `z` plus the products of so many narrow numbers in the bits of each lane of `x` and `y`.
+    /// `F32` vectors hold two `bf16`. `I32` vectors hold two `s16`, or four bytes, which are signed
+    /// in `x` and unsigned in `y`. Only a target that multiplies such groups has it.
+    GroupFma(Value, Value, Value, u8),
+    /// For each lane, the lane of a table that the low four bits of a code name. Only AVX-512 has
+    /// it, for 16 floats.
+    Lookup(Value, Value),
     /// Compares numbers, and gives booleans.
     Compare(CompareOp, Value, Value),
     /// `if condition { x } else { y }`, on any type.
@@ -301,13 +304,14 @@ macro_rules! visit_operands {
             Inst::Binary(_, x, y)
             | Inst::Compare(_, x, y)
             | Inst::Insert(x, _, y)
+            | Inst::Lookup(x, y)
             | Inst::Shuffle(x, y, _) => {
                 $visit(x);
                 $visit(y);
             }
             Inst::Gpu(GpuInst::Mma(_, [x, y, z]))
             | Inst::Fma(x, y, z)
-            | Inst::GroupFma(x, y, z)
+            | Inst::GroupFma(x, y, z, _)
             | Inst::Select(x, y, z) => {
                 $visit(x);
                 $visit(y);

@@ -79,7 +79,10 @@ impl<'a> Verifier<'a> {
             Inst::Unary(op, x) => is(x, ty) && unary_takes(op, ty.scalar),
             Inst::Binary(op, x, y) => is(x, ty) && is(y, ty) && binary_takes(op, ty.scalar),
             Inst::Fma(x, y, z) => is(x, ty) && is(y, ty) && is(z, ty) && ty.scalar.is_float(),
-            Inst::GroupFma(x, y, z) => {
+            Inst::Lookup(table, code) => {
+                is(table, ty) && is(code, ty.with(Scalar::I32)) && ty == Type::vector(Scalar::F32)
+            }
+            Inst::GroupFma(x, y, z, _) => {
                 is(x, ty) && is(y, ty) && is(z, ty) && ty.vector && ty.scalar.bytes() == 4
             }
             Inst::Prefetch(address) => is(address.base, word),

@@ -28,7 +28,7 @@ pub fn cover(body: Body, partition: Partition, lanes: usize) -> Nest {
     let reduce = |size, leaf: &dyn Fn(Size) -> Vec<Step>| {
         Step::Reduce(nest.tile(size, body.initials()), nest.rows(&reduced, size, leaf))
     };
-    let advance = |size| nest.tile(size, body.nexts());
+    let advance = |size| nest.tile(size, body.stepped());
     let steps = nest.rows(&outer, ([1; Partition::MAX_AXES], None), &|size| match body.is_scan {
         true => vec![reduce(size, &|size| vec![Step::Scan(advance(size)), nest.store(size)])],
         false if body.accumulators.is_empty() => vec![nest.store(size)],
@@ -59,8 +59,13 @@ impl Coverer<'_> {
             let tiles = Tiles { axis, start: 0, count, width, mask, run: None };
             return vec![Step::Tiles(tiles, self.rows(inner, size, leaf))];
         }
-        let left = extent % width;
-        let rows = [(0, extent / width, width), (extent - left, 1, left)];
+        let (left, tiles) = (extent % width, extent.div_ceil(width));
+        let mut rows = [(0, extent / width, width), (extent - left, 1, left)];
+        // A low tile of sums would wait for each step, so 32 rows are 6, 6, 5, 5, 5 and 5.
+        if self.partition.place_of(axis) == Some(1) && !self.body.accumulators.is_empty() {
+            let (low, higher) = (extent / tiles, extent % tiles);
+            rows = [(0, higher, low + 1), (higher * (low + 1), tiles - higher, low)];
+        }
         let step = |(start, count, width): (usize, usize, usize)| {
             let (mut counts, mut mask) = (size.0, None);
             if self.partition.lane_axis == Some(axis) {

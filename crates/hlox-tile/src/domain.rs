@@ -10,6 +10,21 @@ use crate::index::Index;
 #[derive(Clone, Debug)]
 pub struct Domain {
     pub axes: Vec<Axis>,
+    pub unrolled: Unrolled,
+}
+
+/// A short axis of a product's sum that has no loop: each step adds a *term* for each position.
+#[derive(Clone, Copy, Debug)]
+pub struct Unrolled {
+    pub terms: usize,
+    /// The distance from term to term among the reduced axes.
+    pub stride: usize,
+}
+
+impl Default for Unrolled {
+    fn default() -> Self {
+        Self { terms: 1, stride: 1 }
+    }
 }
 
 impl Domain {
@@ -35,7 +50,7 @@ impl Domain {
         let reduced = fusion.nodes().iter().find_map(|node| fusion.reduced_dims(node));
         axes.extend(reduced.iter().flatten().map(with(Role::Reduced)));
         axes.retain(|axis| axis.extent > 1);
-        Self { axes }
+        Self { axes, unrolled: Unrolled::default() }
     }
 
     /// Makes the first axis count `rows` equal runs of the results.
@@ -52,6 +67,24 @@ impl Domain {
     pub fn factor(&mut self, axis: usize, extent: usize) {
         self.axes[axis].extent /= extent;
         self.axes.insert(axis + 1, Axis { extent, ..self.axes[axis] });
+    }
+
+    /// Takes a reduced axis out of the loops.
+    pub fn unroll(&mut self, axis: usize) {
+        let stride = self.strides()[axis];
+        self.unrolled = Unrolled { terms: self.axes.remove(axis).extent, stride };
+    }
+
+    /// The row-major stride of each axis: among those of the results, or among the reduced ones.
+    pub fn strides(&self) -> Vec<usize> {
+        let (mut strides, mut result, mut reduced) = (vec![0; self.axes.len()], 1, 1);
+        for (stride, axis) in strides.iter_mut().zip(&self.axes).rev() {
+            reduced *= if reduced == self.unrolled.stride { self.unrolled.terms } else { 1 };
+            let next = if axis.role == Role::Reduced { &mut reduced } else { &mut result };
+            *stride = *next;
+            *next *= axis.extent;
+        }
+        strides
     }
 
     /// The number of points.
@@ -93,14 +126,14 @@ impl Domain {
             within_block[axis].add_multiple(&body.add_axis(inner, role), 1);
         }
         let (mut result, mut reduced) = (Index::default(), Index::default());
-        for (axis, cover) in covers.iter().enumerate() {
+        for ((axis, cover), stride) in covers.iter().enumerate().zip(self.strides()) {
             let flat =
                 if self.axes[axis].role == Role::Reduced { &mut reduced } else { &mut result };
-            *flat = &*flat * self.axes[axis].extent as i64 + cover.start as i64;
-            flat.add_multiple(&blocks[axis], (cover.step * cover.width) as i64);
-            flat.add_multiple(&within_block[axis], cover.step as i64);
+            flat.constant += (stride * cover.start) as i64;
+            flat.add_multiple(&blocks[axis], (stride * cover.step * cover.width) as i64);
+            flat.add_multiple(&within_block[axis], (stride * cover.step) as i64);
         }
-        (body, Point { result, reduced, blocks, within_block })
+        (body, Point { result, reduced, blocks, within_block, unrolled: self.unrolled })
     }
 }
 
@@ -157,6 +190,7 @@ pub fn scatter_loops(indexing: &Indexing, rank: usize) -> Vec<(usize, Role)> {
 }
 
 /// A point of a domain, in terms of a body's axes.
+#[derive(Default)]
 pub struct Point {
     /// Its row-major offset among the axes of the results.
     pub result: Index,
@@ -166,6 +200,7 @@ pub struct Point {
     pub blocks: Vec<Index>,
     /// For each axis, its place in its block.
     pub within_block: Vec<Index>,
+    pub unrolled: Unrolled,
 }
 
 /// Evenly spaced positions on one axis, in `blocks` runs of `width` each.

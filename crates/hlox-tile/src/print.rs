@@ -83,7 +83,7 @@ impl Printer<'_, '_> {
                     self.steps(inner)?;
                 }
                 Step::Accumulate(_) | Step::Scan(_) => {
-                    if let Some(view) = &self.body.prefetch {
+                    for view in &self.body.prefetches {
                         self.line(format_args!("prefetch {}", self.view(view)))?;
                     }
                     let verb = if matches!(step, Step::Scan(_)) { "scan" } else { "reduce" };
@@ -143,7 +143,7 @@ impl Printer<'_, '_> {
                 Op::Map(function, operands) => {
                     format!("map {} {}", function.name(), self.names(operands.iter().copied()))
                 }
-                Op::GroupMma(operands) => {
+                Op::GroupMma(operands, _) => {
                     format!("mma of groups {}", self.names(operands.iter().copied()))
                 }
                 Op::Mma(operands) => format!("mma {}", self.names(operands.iter().copied())),

@@ -182,7 +182,7 @@ impl Step {
         Some(match self {
             Self::Tiles(..) => return None,
             Self::Reduce(tile, _) => (tile, body.needed_for(body.initials())),
-            Self::Accumulate(tile) | Self::Scan(tile) => (tile, body.needed_for(body.nexts())),
+            Self::Accumulate(tile) | Self::Scan(tile) => (tile, body.needed_for(body.stepped())),
             Self::Store(tile) => (tile, body.needed_for(body.stored())),
         })
     }

@@ -25,6 +25,7 @@ pub struct Split {
 
 /// Splits a domain, whose first `fixed` axes must stay as they are.
 pub fn split(fusion: &Fusion, mut domain: Domain, fixed: usize, target: &Target) -> Split {
+    let written_sums = domain.axes.len() - domain.result_rank();
     loop {
         let mut walk = Walk::new(fusion, domain.open(&domain.whole()));
         walk.seams = Some(Vec::new());
@@ -41,6 +42,13 @@ pub fn split(fusion: &Fusion, mut domain: Domain, fixed: usize, target: &Target)
             wanted_factor(&walk.body, |axis| axis >= fixed && !is_cut(axis))
         {
             domain.factor(axis, extent);
+            continue;
+        }
+        if target.splits_loops
+            && fusion.is_product
+            && let Some(axis) = short_sum(&domain, &seams, written_sums)
+        {
+            domain.unroll(axis);
             continue;
         }
         let mut pieces: Vec<_> = domain.whole().into_iter().map(|cover| vec![cover]).collect();
@@ -74,6 +82,21 @@ pub fn split(fusion: &Fusion, mut domain: Domain, fixed: usize, target: &Target)
         }
         return Split { domain, pieces, body: walk.body };
     }
+}
+
+/// A short summed axis that factoring has left, such as the two halves of a byte of 4-bit weights.
+/// Unrolled, it needs no test for the piece, and its terms share what they read.
+fn short_sum(domain: &Domain, seams: &[Seam], written_sums: usize) -> Option<usize> {
+    let sums = domain.result_rank()..domain.axes.len();
+    if domain.unrolled.terms > 1 || sums.len() <= written_sums {
+        return None;
+    }
+    let cut = seams.iter().filter_map(|seam| match *seam {
+        Seam::Cut { axis, .. } => Some(axis),
+        Seam::Period { .. } => None,
+    });
+    let is_short = |axis: &usize| sums.contains(axis) && domain.axes[*axis].extent <= MAX_RUN;
+    cut.chain([sums.end - 1]).find(is_short)
 }
 
 fn factor_piece(fusion: &Fusion, domain: &Domain, axis: usize, piece: &mut Cover) {

@@ -157,7 +157,7 @@ impl Translator<'_> {
             },
             Inst::Unary(op, x) => self.unary(op, x, ty),
             Inst::Binary(op, x, y) => self.binary(op, x, y, ty),
-            Inst::GroupFma(..) => unreachable!("only vector kernels for AVX-512 multiply groups"),
+            Inst::GroupFma(..) | Inst::Lookup(..) => unreachable!("only the wide emitter has it"),
             Inst::Fma(x, y, z) => {
                 let [x, y, z] = [x, y, z].map(|operand| self.get(operand));
                 self.cursor.ins().fma(x, y, z)

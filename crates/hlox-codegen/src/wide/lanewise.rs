@@ -148,14 +148,26 @@ impl Emitter<'_> {
     }
 
     pub(super) fn group_fma(&mut self, x: Value, y: Value, sum: Value, ty: Type) {
+        let of_bytes = if self.is_avx512 { VPDPBUSD } else { VPDPBUSD_VEX };
         let (op, (in_register, anywhere)) =
-            if ty.scalar.is_float() { (VDPBF16PS, self.commute(x, y)) } else { (VPDPBUSD, (y, x)) };
+            if ty.scalar.is_float() { (VDPBF16PS, self.commute(x, y)) } else { (of_bytes, (y, x)) };
         if self.held(sum).is_some() {
             self.reg(sum);
         }
         let (in_register, anywhere) = (self.reg(in_register), self.operand(anywhere));
         let result = self.result_over(sum);
         self.asm.op3(op.sized(self.bytes(ty)), result, in_register, anywhere);
+    }
+
+    pub(super) fn pair_fma(&mut self, x: Value, y: Value, sum: Value, ty: Type) {
+        if self.held(sum).is_some() {
+            self.reg(sum);
+        }
+        // This instruction cannot broadcast from memory.
+        let (x, y, products) = (self.reg(x), self.reg(y), self.temporary(Class::Vector));
+        self.asm.op3(VPMADDWD.sized(self.bytes(ty)), products, x, y);
+        let result = self.result_over(sum);
+        self.asm.op3(VPADDD.sized(self.bytes(ty)), result, result, products);
     }
 
     pub(super) fn lanewise_integer_binary(

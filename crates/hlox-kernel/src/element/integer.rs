@@ -57,9 +57,11 @@ pub(super) fn binary<'a>(op: BinaryOp, ty: ElementType, x: Expr<'a>, y: Expr<'a>
         BinaryOp::Minimum if is_signed(ty) => x.min_signed(y),
         BinaryOp::Minimum => x.min_unsigned(y),
         BinaryOp::ShiftLeft => unless_oversized(wrap(ty, x << y)),
+        BinaryOp::ShiftRightLogical if !is_signed(ty) => unless_oversized(x.shr_unsigned(y)),
         BinaryOp::ShiftRightLogical => {
             unless_oversized(wrap(ty, zero_extend(ty, x).shr_unsigned(y)))
         }
+        BinaryOp::ShiftRightArithmetic if is_signed(ty) => x.shr_signed(y.min_unsigned(last_bit)),
         BinaryOp::ShiftRightArithmetic => {
             wrap(ty, sign_extend(ty, x).shr_signed(y.min_unsigned(last_bit)))
         }

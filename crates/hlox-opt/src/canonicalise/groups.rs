@@ -1,9 +1,10 @@
 //! Products of narrow numbers, on a target that multiplies several of them with one instruction.
 //!
 //! It reads a group of the left operand as one word, so the summed axis must be that operand's
-//! last, in whole groups. Bytes must be signed on the left and unsigned on the right.
+//! last, in whole groups. Of bytes, one side must be signed and the other not. A target that
+//! cannot multiply bytes takes them as 16-bit pairs. All this is exact, since integer sums wrap.
 
-use hlox_ir::ElementType::{S8, U8};
+use hlox_ir::ElementType::{S8, S16, U8};
 use hlox_ir::{
     Axes, BinaryOp, Computation, Convolution, Dot, ElementType, Monoid, Op, Padding, Target, Value,
 };
@@ -16,14 +17,33 @@ fn types(graph: &Computation, operands: &[Value]) -> [ElementType; 2] {
     [0, 1].map(|side| graph.shape(operands[side]).element())
 }
 
-/// The steps that one instruction could take, once the operands are arranged for it.
-pub(super) fn of_dot(graph: &Computation, dot: &Dot, operands: &[Value], target: &Target) -> usize {
-    let types = match types(graph, operands) {
-        [S8 | U8, S8 | U8] => [S8, U8],
-        types => types,
-    };
-    let is_summed = !dot.lhs_contracting.is_empty();
-    if is_summed { target.product_group(types, dot.element.accumulator()) } else { 1 }
+/// The types that an instruction takes in place of these, and its steps. If bytes must change their
+/// sign, those of one side do.
+fn arrangement(
+    types: [ElementType; 2],
+    flipped: usize,
+    element: ElementType,
+    target: &Target,
+) -> Option<([ElementType; 2], usize)> {
+    let mut mixed = types;
+    if let [S8, S8] | [U8, U8] = types {
+        mixed[flipped] = if types[0] == S8 { U8 } else { S8 };
+    }
+    let fits_16_bits = |own: &ElementType| own.is_integer() && own.bits() <= 8 || *own == S16;
+    let pairs = types.iter().all(fits_16_bits).then_some([S16; 2]);
+    let with_steps = |types| (types, target.product_group(types, element.accumulator()));
+    [mixed].into_iter().chain(pairs).map(with_steps).find(|&(_, steps)| steps > 1)
+}
+
+/// Whether one instruction could take several steps, once the operands are arranged for it.
+pub(super) fn can_arrange(
+    graph: &Computation,
+    operands: &[Value],
+    summed: Option<usize>,
+    element: ElementType,
+    target: &Target,
+) -> bool {
+    summed.is_some() && arrangement(types(graph, operands), 0, element, target).is_some()
 }
 
 /// Whether the operands are as the instruction needs them, given the last summed axis on the left.
@@ -47,46 +67,81 @@ pub(super) fn summed_feature(convolution: &Convolution) -> Option<usize> {
         .then_some(convolution.input.feature)
 }
 
-/// The dot with its operands arranged. Exact, since integer sums wrap and the padding is zero.
+/// The dot with its operands arranged.
 pub(super) fn arranged(b: &mut Rewriter, dot: &Dot, operands: &[Value], target: &Target) -> Value {
-    let group = of_dot(b, dot, operands, target);
-    let [mut lhs, mut rhs] = [operands[0], operands[1]];
-    let [left, right] = sides(dot, [lhs, rhs].map(|operand| b.shape(operand).rank()));
-
-    // x·y = (x - 128)·y + 128·Σy, and x·y = x·(y + 128) - 128·Σx.
-    let mut corrections = Vec::new();
-    if b.element_type(lhs) == U8 {
-        corrections.push((sums(b, rhs, &right, dot.element, target), left.free.len(), 128));
-        lhs = with_top_bit_flipped(b, lhs, S8);
-    }
-    if b.element_type(rhs) == S8 {
-        corrections.push((sums(b, lhs, &left, dot.element, target), 0, -128));
-        rhs = with_top_bit_flipped(b, rhs, U8);
-    }
+    let (wanted, group) =
+        arrangement(types(b, operands), 1, dot.element, target).expect("it has one");
+    let [left, right] = sides(dot, [0, 1].map(|side| b.shape(operands[side]).rank()));
+    let [(mut lhs, _), (mut rhs, lost)] =
+        [0, 1].map(|side| retyped(b, operands[side], wanted[side]));
+    let correction = lost.map(|lost| (sums(b, operands[0], &left, dot.element, target), lost));
 
     let order = [&left.batch[..], &left.free, &left.summed].concat();
     let (batch, kept) = (left.batch.len(), order.len() - left.summed.len());
     lhs = b.add(Op::Transpose(order.as_slice().into()), &[lhs]);
     lhs = in_whole_groups(b, lhs, order.len() - 1, group);
+    lhs = in_memory(b, lhs);
     rhs = in_whole_groups(b, rhs, right.summed[right.summed.len() - 1], group);
-    if matches!(b.op(lhs), Op::Transpose(_)) {
-        // Otherwise the product would read through the transpose.
-        lhs = b.add(Op::Barrier, &[lhs]);
-    }
     let left = Side {
         batch: (0..batch).collect(),
         free: (batch..kept).collect(),
         summed: (kept..order.len()).collect(),
     };
-    let mut result = b.add(Op::Dot(from_sides([left, right], dot.element)), &[lhs, rhs]);
-    for (sums, skipped, factor) in corrections {
-        let place = |axis: usize| if axis < batch { axis } else { axis + skipped };
-        let axes: Axes = (0..b.shape(sums).rank()).map(place).collect();
-        let scaled = b.binary_with(BinaryOp::Multiply, sums, factor);
-        let spread = b.broadcast(scaled, &b.dims(result), &axes);
-        result = b.binary(BinaryOp::Add, result, spread);
-    }
-    result
+    let result = b.add(Op::Dot(from_sides([left, right], dot.element)), &[lhs, rhs]);
+    corrected(b, result, correction, &Axes::from_iter(0..kept))
+}
+
+/// The convolution with its operands arranged. Its padding is already in its input.
+pub(super) fn arranged_convolution(
+    b: &mut Rewriter,
+    convolution: &Convolution,
+    operands: &[Value],
+    target: &Target,
+) -> Value {
+    let Convolution { input, kernel, output, element, .. } = convolution;
+    let (wanted, group) = arrangement(types(b, operands), 0, *element, target).expect("it has one");
+    let [(mut lhs, lost), (mut rhs, _)] =
+        [0, 1].map(|side| retyped(b, operands[side], wanted[side]));
+    let summed = kernel.spatial.iter().copied().chain([kernel.feature]).collect();
+    let side = Side { batch: Axes::new(), summed, free: smallvec::smallvec![kernel.batch] };
+    let correction = lost.map(|lost| (sums(b, operands[1], &side, *element, target), lost));
+
+    let order = [&[input.batch], &input.spatial[..], &[input.feature]].concat();
+    let last = order.len() - 1;
+    lhs = b.transpose(lhs, &order);
+    lhs = in_whole_groups(b, lhs, last, group);
+    lhs = in_memory(b, lhs);
+    rhs = in_whole_groups(b, rhs, kernel.feature, group);
+    let mut own = convolution.clone();
+    (own.input.batch, own.input.spatial, own.input.feature) = (0, (1..last).collect(), last);
+    let result = b.add(Op::Convolution(Box::new(own)), &[lhs, rhs]);
+    corrected(b, result, correction, &[output.feature])
+}
+
+/// An operand in the type that the instruction takes, and what each element has lost by that.
+fn retyped(b: &mut Rewriter, x: Value, to: ElementType) -> (Value, Option<i128>) {
+    let lost = match (b.element_type(x), to) {
+        (U8, S8) => 128,
+        (S8, U8) => -128,
+        _ => return (b.convert(x, to), None),
+    };
+    let bits = b.add(Op::BitcastConvert(U8), &[x]);
+    let flipped = b.binary_with(BinaryOp::Xor, bits, 128);
+    (b.add(Op::BitcastConvert(to), &[flipped]), Some(lost))
+}
+
+/// `x·y = x·(y - lost) + lost·Σx`, where the sums have these axes of the result.
+fn corrected(b: &mut Rewriter, result: Value, by: Option<(Value, i128)>, axes: &[usize]) -> Value {
+    let Some((sums, lost)) = by else { return result };
+    let scaled = b.binary_with(BinaryOp::Multiply, sums, lost);
+    let spread = b.broadcast(scaled, &b.dims(result), axes);
+    b.binary(BinaryOp::Add, result, spread)
+}
+
+/// Keeps a product from reading through a transpose or a conversion, which have no whole words.
+fn in_memory(b: &mut Rewriter, x: Value) -> Value {
+    let is_view = matches!(b.op(x), Op::Transpose(_) | Op::Convert(_));
+    if is_view { b.add(Op::Barrier, &[x]) } else { x }
 }
 
 /// The sums of an operand alone, with its batch axes and then its free ones.
@@ -97,12 +152,6 @@ fn sums(b: &mut Rewriter, x: Value, side: &Side, element: ElementType, target: &
     let reducer = reducer_of(b, Monoid(BinaryOp::Add), element);
     let sums = super::add(b, Op::Reduce { axes, reducer }, &[wide, zero], target)[0];
     b.add(Op::Transpose(side.order_after_sum()), &[sums])
-}
-
-fn with_top_bit_flipped(b: &mut Rewriter, x: Value, to: ElementType) -> Value {
-    let bits = b.add(Op::BitcastConvert(U8), &[x]);
-    let flipped = b.binary_with(BinaryOp::Xor, bits, 128);
-    b.add(Op::BitcastConvert(to), &[flipped])
 }
 
 fn in_whole_groups(b: &mut Rewriter, x: Value, axis: usize, group: usize) -> Value {

@@ -41,10 +41,12 @@ pub(crate) enum Form {
     Padded,
     /// The left operand of a product is widened first, since it is read many times.
     Widened,
-    /// The operands of a dot are arranged for an instruction that takes several steps at once.
+    /// The operands of a product are arranged for an instruction that takes several steps at once.
     Grouped,
     /// A matrix-vector product becomes a reduction, so that it can be blocked.
     AsReduction,
+    /// The long sum of a dot is cut into this many runs, whose results are added up.
+    InRuns(usize),
     /// One step of the reducer for each slice.
     Unrolled,
     /// A reduction of each piece between these cuts of an axis.
@@ -104,23 +106,24 @@ impl Form {
                 let is_ready = target.widens_factors
                     || operand.element() == element.accumulator()
                     || groups::are_arranged(graph, operands, summed, element, target);
-                (!is_ready).then_some(Self::Widened)
+                let has_groups = element.is_integer()
+                    && groups::can_arrange(graph, operands, summed, element, target);
+                (!is_ready).then_some(if has_groups { Self::Grouped } else { Self::Widened })
             }
             Op::Dot(dot) if reuses_both(graph, op, operands) => {
                 let summed = dot.lhs_contracting.last().copied();
                 let is_ready = target.widens_factors
                     || operand.element() == dot.element.accumulator()
                     || groups::are_arranged(graph, operands, summed, dot.element, target);
-                let has_groups = groups::of_dot(graph, dot, operands, target) > 1;
+                let has_groups = groups::can_arrange(graph, operands, summed, dot.element, target);
                 match (is_ready, has_groups) {
                     (false, true) => Some(Self::Grouped),
                     (false, false) if !is_widened_in_blocks(op, operand) => Some(Self::Widened),
-                    _ => None,
+                    _ => matmuls::runs_of_thin(graph, dot, operands, target).map(Form::InRuns),
                 }
             }
             Op::Scatter { .. } => scatters::form(module, graph, op, operands, target),
-            Op::Dot(dot) => matmuls::is_long_matrix_vector(graph, dot, operands, target)
-                .then_some(Self::AsReduction),
+            Op::Dot(dot) => matmuls::matrix_vector_form(graph, dot, operands, target),
             Op::ReduceWindow { window, .. } if is_padded(window) => Some(Self::Padded),
             Op::ReduceWindow { window, .. } => {
                 let size = window.iter().fold(1usize, |size, axis| size.saturating_mul(axis.size));
@@ -224,6 +227,10 @@ pub(crate) fn add_in_form(
             select_and_scatter::as_scatter(b, window, *select, *scatter, operands, target)
         }
         (Form::Grouped, Op::Dot(dot)) => groups::arranged(b, dot, operands, target),
+        (Form::Grouped, Op::Convolution(convolution)) => {
+            groups::arranged_convolution(b, convolution, operands, target)
+        }
+        (Form::InRuns(runs), Op::Dot(dot)) => matmuls::in_runs(b, dot, operands, runs, target),
         (Form::Widened, _) => matmuls::widened(b, op, operands),
         (Form::AsReduction, Op::Dot(dot)) => matmuls::as_reduction(b, dot, operands, target),
         (form, Op::Reduce { axes, reducer }) => {

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use hlox_ir::{Computation, Node, Op, Padding, Value, gcd};
 use rustc_hash::FxBuildHasher;
 
+use super::decode::{Factor, MAX_PIECES};
 use crate::canonicalise::{is_widened_in_blocks, reuses_both};
 use crate::each::operand_cuts;
 
@@ -37,6 +38,8 @@ pub struct Access {
     /// then each run of the results reads only its own run of the value.
     pub rows: usize,
     pub allowed: Allowed,
+    /// A product may also decode its factors.
+    pub factor: Factor,
     /// How many ops lie between the nest's root and the value.
     pub depth: usize,
     /// The axis of a gather's indices that holds their components. Each is read by code of its own.
@@ -126,7 +129,13 @@ impl Access {
         };
         let map = if keeps_map { self.map } else { map | 1 };
         let rows = gcd(self.rows, untouched_rows(graph, node, node.operands[number]));
-        Self { map, reads, rows, allowed: allowed.max(self.allowed), unrolled, ..access }
+        let factor = match node.op {
+            Op::Dot(_) | Op::Convolution(_) => Factor::of(graph, node, number),
+            Op::Broadcast { .. } if result.count() > MAX_PIECES * operand.count() => Factor::Other,
+            Op::Gather(_) if number == 0 => Factor::Other,
+            _ => self.factor,
+        };
+        Self { map, reads, rows, allowed: allowed.max(self.allowed), factor, unrolled, ..access }
     }
 
     /// Whether the node is a concatenation of which each read is known to lie in one piece.

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::access::{Access, Allowed, is_slow_transpose, squeezed, untouched_rows};
 use super::chains::cuts;
+use super::decode::{Decodings, Factor};
 use super::recompute::{Recomputation, expansions, recomputations};
 use super::updates::{in_place_updates, is_replaced_by, updated_operands};
 
@@ -109,6 +110,7 @@ struct Grower<'a> {
     target: &'a Target,
     growth: Growth,
     recomputations: Vec<Recomputation>,
+    decodings: Decodings,
     is_expanded: Vec<bool>,
     accesses: Vec<SmallVec<[Access; 1]>>,
     /// For each value, whether a nest updates it in place.
@@ -135,6 +137,7 @@ fn grow_with(graph: &Computation, target: &Target, is_cut: Vec<bool>) -> Growth 
             reads_target: vec![false; nodes],
         },
         recomputations: recomputations(graph),
+        decodings: Decodings::new(graph, target),
         is_expanded: expansions(graph, target),
         accesses: vec![SmallVec::new(); values],
         is_target: vec![false; values],
@@ -200,6 +203,7 @@ impl Grower<'_> {
             if is_same {
                 kept.rows = gcd(kept.rows, next.rows);
                 kept.allowed = kept.allowed.max(next.allowed);
+                kept.factor = kept.factor.max(next.factor);
                 kept.depth = kept.depth.max(next.depth);
                 kept.unrolled = kept.unrolled.filter(|_| kept.unrolled == next.unrolled);
             }
@@ -223,6 +227,11 @@ impl Grower<'_> {
             || self.outlives_its_source(id, accesses)
         {
             return false;
+        }
+        let is_decoded =
+            |access: &Access| self.decodings.is_decoded(self.graph, value, access.factor);
+        if accesses.iter().all(is_decoded) {
+            return true;
         }
         let fits = match kind {
             Kind::View => {
@@ -338,6 +347,7 @@ impl Grower<'_> {
                 reads,
                 rows: count,
                 allowed: Allowed::Anything,
+                factor: Factor::Other,
                 depth: 0,
                 unrolled: None,
             },
@@ -347,7 +357,8 @@ impl Grower<'_> {
     fn join(&mut self, id: NodeId, access: Access) {
         let node = &self.graph[id];
         let nest = &mut self.growth.nests[access.nest];
-        let seams = if access.picks_piece(node) { 0 } else { seams(node) };
+        let is_whole = access.picks_piece(node) || access.factor != Factor::Other;
+        let seams = if is_whole { 0 } else { seams(node) };
         let is_first_copy = nest.members.last() != Some(&id);
         if is_first_copy {
             nest.members.push(id);

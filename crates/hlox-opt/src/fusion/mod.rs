@@ -7,6 +7,7 @@
 
 mod access;
 mod chains;
+mod decode;
 mod grow;
 mod merge;
 mod outline;

@@ -18,6 +18,7 @@ pub fn outline(source: &Module, target: &Target) -> Module {
         target,
         module: Module::new(&source.name),
         shared: FxHashMap::default(),
+        workers: Vec::new(),
     };
     outliner.fused(source.entry());
     outliner.module
@@ -29,6 +30,8 @@ struct Outliner<'a> {
     module: Module,
     /// The fusion bodies and scalar functions so far, by a hash of their structure.
     shared: FxHashMap<u64, ComputationId>,
+    /// The distinct bodies of `Each`s so far: in the source, and fused.
+    workers: Vec<[ComputationId; 2]>,
 }
 
 /// A computation that is being made of some nodes of `graph`.
@@ -158,11 +161,23 @@ impl Outliner<'_> {
         self.module.add(scope.finish(graph.results()).0)
     }
 
+    /// A core's worker is a program of its own, which the layers of a model can share.
+    fn worker(&mut self, body: ComputationId) -> ComputationId {
+        let known = self.workers.iter().find(|[other, _]| are_equal(self.source, body, *other));
+        known.map(|&[_, fused]| fused).unwrap_or_else(|| {
+            let fused = self.fused(&self.source[body]);
+            self.workers.push([body, fused]);
+            fused
+        })
+    }
+
     fn copy(&mut self, scope: &mut Scope, node: &Node) {
         let mut op = node.op.clone();
         let is_control_flow = op.is_control_flow();
         op.map_callees(|callee| {
-            if is_control_flow {
+            if matches!(node.op, Op::Each { .. }) && self.target.has_cores {
+                self.worker(callee)
+            } else if is_control_flow {
                 self.fused(&self.source[callee])
             } else {
                 self.share(self.source[callee].clone())
@@ -259,4 +274,18 @@ impl Outliner<'_> {
         self.shared.insert(hasher.finish(), id);
         id
     }
+}
+
+/// Whether two computations have the same nodes, and likewise all that they call.
+fn are_equal(module: &Module, first: ComputationId, second: ComputationId) -> bool {
+    let is_same = |(x, y): (&Node, &Node)| {
+        let (own, others) = (x.op.callees(), y.op.callees());
+        let (mut op, mut replacements) = (x.op.clone(), others.iter().copied());
+        op.map_callees(|callee| replacements.next().unwrap_or(callee));
+        (&op, &x.operands) == (&y.op, &y.operands)
+            && own.into_iter().zip(others).all(|(x, y)| x == y || are_equal(module, x, y))
+    };
+    let (first, second) = (&module[first], &module[second]);
+    (first.nodes().len(), first.results()) == (second.nodes().len(), second.results())
+        && first.nodes().iter().zip(second.nodes()).all(is_same)
 }

@@ -34,8 +34,7 @@ pub fn overwritable_parameters(body: &Computation) -> Vec<bool> {
 
 /// Whether a kernel with this op may write a result's element before it has read all that it needs.
 fn revisits_elements(op: &Op) -> bool {
-    matches!(op, Op::Dot(_) | Op::Convolution(_) | Op::DynamicUpdateSlice)
-        || !op.callees().is_empty()
+    matches!(op, Op::DynamicUpdateSlice) || !op.callees().is_empty()
 }
 
 /// The same for a fusion of so many rows. A block must read only its own rows of the parameter, and

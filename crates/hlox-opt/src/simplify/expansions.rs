@@ -3,7 +3,7 @@
 //! All invariant work moves out of a loop, so that a sum of such an *expansion* is taken once. But a
 //! loop that reads the expansion itself may do better to compute it again than to load it.
 
-use hlox_ir::{Computation, Op, Value};
+use hlox_ir::{Computation, Op, Shape, Value, cost};
 use rustc_hash::FxHashMap;
 
 /// The most bytes of expansions that one walk keeps across loops.
@@ -14,6 +14,12 @@ const SMALL_BYTES: usize = 4096;
 
 /// The slots in which a vector comes from the second cache.
 const LOAD_COST: usize = 6;
+
+/// Weights of this size leave a core's caches, so it is faster to read their codes and decode them.
+const MIN_DECODED_BYTES: usize = 1 << 20;
+
+/// A left operand that is this many times as large as the right one is the product's weights.
+const MATRIX_RATIO: usize = 64;
 
 /// The longest chain of ops that is made again. It bounds the stack.
 const MAX_DEPTH: usize = 64;
@@ -75,9 +81,15 @@ pub(super) fn can_be_remade(op: &Op) -> bool {
         || matches!(op, Reverse(_) | Slice(_) | DynamicSlice(_) | Concatenate(_) | Pad(_))
 }
 
-/// The dearest expansion that is worth making again for this reader. Most others would have to
-/// store it on every trip.
-pub(super) fn repeatable_cost(reader: &Op) -> usize {
-    let fuses = can_be_remade(reader) || matches!(reader, Op::Reduce { .. });
-    if fuses { LOAD_COST } else { 0 }
+/// The dearest expansion that is worth making again for an operand of this reader. Most others
+/// would have to store it on every trip.
+pub(super) fn repeatable_cost(reader: &Op, operands: &[&Shape], number: usize) -> usize {
+    let is_weights = || number == 1 || operands[1].count() <= operands[0].count() / MATRIX_RATIO;
+    match reader {
+        Op::Dot(_) if operands[number].bytes() >= MIN_DECODED_BYTES && is_weights() => {
+            cost::DECODING
+        }
+        _ if can_be_remade(reader) || matches!(reader, Op::Reduce { .. }) => LOAD_COST,
+        _ => 0,
+    }
 }

@@ -2,6 +2,7 @@
 
 use hlox_ir::{Literal, Op, Shape, Span, Value, ValueList};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::expansions::{self, Expansions};
 use crate::rewriter::{Graph, Rewriter, Shared};
@@ -131,8 +132,14 @@ impl Scopes {
 
     /// [`Self::import_all`] for the operands of an op.
     pub fn import_for(&mut self, op: &Op, operands: &[Placed], level: usize) -> ValueList {
-        let most_cost = expansions::repeatable_cost(op);
-        operands.iter().map(|&operand| self.import_within(operand, level, most_cost)).collect()
+        let shape = |placed: &Placed| self.open[placed.level].graph.builder.shape(placed.value);
+        let shapes: SmallVec<[_; 4]> = operands.iter().map(shape).collect();
+        let costs: SmallVec<[_; 4]> = (0..shapes.len())
+            .map(|number| expansions::repeatable_cost(op, &shapes, number))
+            .collect();
+        drop(shapes);
+        let import = |(&operand, most_cost)| self.import_within(operand, level, most_cost);
+        operands.iter().zip(costs).map(import).collect()
     }
 
     /// What stands at `level` for each of these values, which are of that level or of outer ones.

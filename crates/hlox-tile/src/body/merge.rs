@@ -32,7 +32,7 @@ impl Body {
             Op::Copy(view) => Some(&mut view.offset),
             _ => None,
         });
-        let others = self.stores.iter_mut().map(|(view, _)| view).chain(&mut self.prefetch);
+        let others = self.stores.iter_mut().map(|(view, _)| view).chain(&mut self.prefetches);
         for index in read.chain(others.map(|view| &mut view.offset)) {
             index.terms.retain(|term| term.0 != axis);
         }

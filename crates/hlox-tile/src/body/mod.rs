@@ -113,8 +113,9 @@ pub enum Op {
     Map(hlox_ir::Op, SmallVec<[OpId; 3]>),
     /// `lhs * rhs + sum`, the step of a matrix product.
     Mma([OpId; 3]),
-    /// The same, where the bits of each factor are narrower numbers that are multiplied apart.
-    GroupMma([OpId; 3]),
+    /// The same, where the bits of each factor are so many narrower numbers, multiplied apart. Of
+    /// bytes, the first factor's are signed, and the second's are not.
+    GroupMma([OpId; 3], u8),
     /// The accumulator of this number, before a step.
     Accumulator(usize),
     /// The accumulator of this number, after all steps; in a scan, after this one.
@@ -137,7 +138,7 @@ impl Op {
         match self {
             Self::Axis | Self::Constant(..) | Self::Accumulator(_) | Self::Reduced(_) => 0,
             Self::Copy(_) => cost::LOAD,
-            Self::Mma(_) | Self::GroupMma(_) => hlox_ir::Op::Fma.cost().vector,
+            Self::Mma(_) | Self::GroupMma(..) => hlox_ir::Op::Fma.cost().vector,
             Self::Number(..) | Self::Clamp(..) | Self::Start(..) => cost::INDEX,
             Self::Quotient(..) => cost::INDEX_DIVISION,
             Self::Map(op, _) => op.cost().vector,
@@ -149,7 +150,7 @@ impl Op {
         let direct = match self {
             Self::Start(operand, _) => std::slice::from_ref(operand),
             Self::Map(_, operands) => operands,
-            Self::Mma(operands) | Self::GroupMma(operands) => operands.as_slice(),
+            Self::Mma(operands) | Self::GroupMma(operands, _) => operands.as_slice(),
             _ => &[],
         };
         let terms = self.index().into_iter().flat_map(|index| &index.terms);
@@ -193,8 +194,8 @@ pub struct Body {
     /// The copies from registers to memory. They follow all the reads of their point.
     pub stores: Vec<(View, OpId)>,
     /// What a later nest will read, to be brought into the cache at each step of the accumulators.
-    /// Only axes index it, and it may lie outside its buffer.
-    pub prefetch: Option<View>,
+    /// It may lie outside its buffer.
+    pub prefetches: Vec<View>,
     /// If set, a point stores only if this holds, which is the same in all lanes.
     pub guard: Option<OpId>,
     /// Whether an ordered axis ends at the first point where it does not.
@@ -313,6 +314,13 @@ impl Body {
         })
     }
 
+    /// Of the views that an op reads, the first that varies along the most axes: the codes of
+    /// quantised weights, and not their scales.
+    pub fn main_read(&self, op: OpId) -> Option<&View> {
+        let axes = |view: &&View| std::cmp::Reverse(self.axes_of(&view.offset).0.count_ones());
+        self.reads_for([op]).min_by_key(axes)
+    }
+
     /// The ops that `roots` read, directly or not, and `roots` themselves, in order.
     pub fn needed_for(&self, roots: impl IntoIterator<Item = OpId>) -> Vec<OpId> {
         let mut is_needed = vec![false; self.ops.len()];
@@ -346,8 +354,14 @@ impl Body {
         self.accumulators.iter().map(|accumulator| accumulator.next)
     }
 
+    /// Those, and what the prefetches of a step need.
+    pub fn stepped(&self) -> impl Iterator<Item = OpId> {
+        let terms = self.prefetches.iter().flat_map(|view| &view.offset.terms);
+        self.nexts().chain(terms.map(|term| term.0))
+    }
+
     /// The ops that the nest needs at all, in order.
     pub fn live(&self) -> Vec<OpId> {
-        self.needed_for(self.stored().chain(self.initials()).chain(self.nexts()))
+        self.needed_for(self.stored().chain(self.initials()).chain(self.stepped()))
     }
 }

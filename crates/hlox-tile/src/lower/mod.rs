@@ -6,6 +6,7 @@
 mod address;
 mod copy;
 mod interleaved;
+mod nibbles;
 mod product;
 mod reduce;
 mod threads;

@@ -123,11 +123,11 @@ impl Lowering<'_> {
     }
 
     pub fn accumulate(&mut self, tile: &Tile) {
-        if let Some(view) = &self.body.prefetch {
+        self.compute(tile, self.body.stepped());
+        for view in &self.body.prefetches {
             let (address, _) = self.address(view, Slot::default());
             self.b.prefetch(address);
         }
-        self.compute(tile, self.body.nexts());
         for (number, accumulator) in self.body.accumulators.iter().enumerate() {
             for slot in slots(tile.counts) {
                 let at = self.accumulators.at(number, slot);

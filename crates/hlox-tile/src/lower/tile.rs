@@ -6,6 +6,7 @@ use hlox_kernel::{self as kernel, Builder, Scalar, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::nibbles::Tables;
 use super::reduce::Accumulators;
 use super::{Frame, counted_loop, integer};
 use crate::body::{Body, Op, OpId, Role};
@@ -40,6 +41,7 @@ pub struct Lowering<'a> {
     /// Whether the guard is known to hold.
     may_skip_clamps: bool,
     values: FxHashMap<(OpId, Slot), Element>,
+    tables: Tables,
 }
 
 impl AsMut<Builder> for Lowering<'_> {
@@ -64,6 +66,7 @@ impl<'a> Lowering<'a> {
             line_bytes: program.line_bytes as i64,
             accumulators: Accumulators::default(),
             values: FxHashMap::default(),
+            tables: Tables::default(),
         }
     }
 
@@ -171,6 +174,7 @@ impl<'a> Lowering<'a> {
     /// latency; the rows follow one another, which bounds the live values.
     pub fn compute(&mut self, tile: &Tile, roots: impl IntoIterator<Item = OpId>) {
         self.values.clear();
+        self.tables = Tables::default();
         let needed = self.body.needed_for(roots);
         for row in 0..tile.counts[1] {
             for &op in needed.iter().filter(|op| op.index() >= self.body.axes.len()) {
@@ -212,15 +216,15 @@ impl<'a> Lowering<'a> {
             Op::Mma(operands) => {
                 return self.multiply_add(operands.map(|operand| self.value(operand, slot)));
             }
-            Op::GroupMma(operands) => {
+            Op::GroupMma(operands, steps) => {
                 let [lhs, rhs, sum] = operands.map(|operand| self.value(operand, slot));
                 let [x, y, z] = [lhs, rhs, sum].map(|element| element.parts()[0]);
-                return Element::from_parts(sum.ty, &[self.b.group_fma(x, y, z)]);
+                return Element::from_parts(sum.ty, &[self.b.group_fma([x, y, z], *steps)]);
             }
             Op::Map(function, operands) => {
                 let operands: SmallVec<[_; 3]> =
                     operands.iter().map(|&operand| self.value(operand, slot)).collect();
-                return element::apply(self.b, function, &operands);
+                return self.tables.apply(self.b, function, &operands);
             }
             Op::Number(_, index) => {
                 let index = self.index_value(index, slot);

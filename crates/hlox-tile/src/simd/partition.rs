@@ -35,6 +35,8 @@ pub struct Tiler<'a> {
     /// Whether the kernel runs long enough to repay the time that unrolled code takes to compile.
     pub is_hot: bool,
     pub choice: TuningChoice,
+    /// Whether the nest packs a product's operand, and so transposes in squares at any cost.
+    pub is_packing: bool,
 }
 
 impl Tiler<'_> {
@@ -42,7 +44,40 @@ impl Tiler<'_> {
     pub fn tile(&self, mut body: Body) -> Nest {
         body.merge_axes();
         let partition = self.choose(&body);
+        body.prefetches = self.next_rows(&body, &partition).unwrap_or_default();
         cover(body, partition, self.lanes).with_sums_in_runs()
+    }
+
+    /// In a product of a large matrix and a few vectors, the lines that the next tile of rows will read.
+    pub fn next_rows(&self, body: &Body, partition: &Partition) -> Option<Vec<View>> {
+        let (&[(axis, width), (row, rows)], [sum, ..]) =
+            (&partition.widths[..], &body.accumulators[..])
+        else {
+            return None;
+        };
+        let Op::Mma([lhs, rhs, _]) = body[sum.next].op else { return None };
+        let matrix = body.main_read(if body[lhs].axes.contains(row) { lhs } else { rhs })?;
+        let points: usize = body.axes.iter().map(|axis| axis.extent).product();
+        let is_streamed = body.axes[axis].role == Role::Reduced
+            && body.stride(&matrix.offset, axis) == Some(1)
+            && points * matrix.element.bytes() > self.target.caches.second;
+        let pitch =
+            body.stride(&matrix.offset, row).filter(|_| is_streamed && shares_factor(body, row))?;
+        let lines = |row: usize| {
+            self.lines_ahead(matrix, row as i64 * pitch, width * matrix.element.bytes())
+        };
+        Some((rows..2 * rows).flat_map(lines).collect())
+    }
+
+    /// The lines of so many bytes, from a distance in elements past a view.
+    pub fn lines_ahead(&self, view: &View, distance: i64, bytes: usize) -> Vec<View> {
+        let first = &(view.offset.clone() + distance) * view.element.bytes() as i64;
+        let line = |start: usize| View {
+            buffer: view.buffer,
+            element: ElementType::U8,
+            offset: first.clone() + start as i64,
+        };
+        (0..bytes).step_by(self.target.caches.line).map(line).collect()
     }
 
     /// The partition with the least estimated cost.
@@ -79,7 +114,7 @@ impl Tiler<'_> {
             .filter(|&other| other != axis && !is_guarded(other));
 
         if accumulators == 0
-            && weight <= MAX_TRANSPOSING_COST
+            && (weight <= MAX_TRANSPOSING_COST || self.is_packing)
             && let Some(across) =
                 others.clone().find(|&other| self.transposes(body, live, axis, other))
         {
@@ -116,6 +151,9 @@ impl Tiler<'_> {
             }
             Some((_, extent)) if accumulators > 0 && !is_reduced => {
                 CHAINS.div_ceil(vectors).min(extent)
+            }
+            Some((other, extent)) if is_reduced && self.is_hot && shares_factor(body, other) => {
+                CHAINS.min(extent)
             }
             _ => 1,
         };
@@ -214,6 +252,15 @@ impl Tiler<'_> {
         }
         if lane_axis.is_none() { cost::SCALAR_FACTOR * total + cost::SCALAR_START } else { total }
     }
+}
+
+/// Whether a body is a product with a factor that is the same along an axis, as the vector of a
+/// matrix-vector product is.
+fn shares_factor(body: &Body, axis: usize) -> bool {
+    body.nexts().any(|next| match body[next].op {
+        Op::Mma([lhs, rhs, _]) => body[lhs].axes.contains(axis) != body[rhs].axes.contains(axis),
+        _ => false,
+    })
 }
 
 /// Whether some operand has all of the axis `across` side by side, for each point of `axis`.

@@ -26,7 +26,7 @@ pub fn point(
     let rank = domain.result_rank();
     let [result, reduced] =
         [0..rank, rank..all.len()].map(|part| Index::flatten(&position[part.clone()], &all[part]));
-    Point { result, reduced, blocks: Vec::new(), within_block: Vec::new() }
+    Point { result, reduced, ..Point::default() }
 }
 
 /// The number of points along some axes.

@@ -29,8 +29,7 @@ pub fn schedule(fusion: &Fusion, domain: &Domain, threads: usize) -> Option<Sche
     let before = body.clamp(first.clone() + -1, windows as i64 - 1);
     position[0] = own.clone();
     let result = Index::flatten(&position, &extents);
-    let point =
-        Point { result, reduced: Index::default(), blocks: Vec::new(), within_block: Vec::new() };
+    let point = Point { result, ..Point::default() };
 
     let mut walk = Walk::new(fusion, (body, point));
     let fits = walk.scatter(root, indexing, *combiner);

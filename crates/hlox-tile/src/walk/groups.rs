@@ -20,7 +20,7 @@ impl Walk<'_> {
         self.point.reduced.constant -= self.group as i64;
 
         let word = self.graph.shape(node.results.get(0)).element().accumulator();
-        let rhs = match self.packed[1] {
+        let rhs = match self.packed[1].first() {
             Some(_) => rhs[0],
             None => self.read_whole(&rhs, word).unwrap_or_else(|| self.joined(&rhs, word)),
         };

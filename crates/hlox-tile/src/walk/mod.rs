@@ -31,6 +31,8 @@ pub struct Fusion<'a> {
     pub graph: &'a Computation,
     operands: Vec<Place>,
     results: Vec<Place>,
+    /// Whether it holds a dot or a convolution.
+    pub is_product: bool,
     /// For each concatenation, where each operand starts, and where the last ends.
     boundaries: FxHashMap<NodeId, Vec<i64>>,
 }
@@ -42,7 +44,9 @@ impl<'a> Fusion<'a> {
         operands: Vec<Place>,
         results: Vec<Place>,
     ) -> Self {
-        Self { module, graph, operands, results, boundaries: pieces::boundaries(graph) }
+        let is_product =
+            graph.nodes().iter().any(|node| matches!(node.op, Op::Dot(_) | Op::Convolution(_)));
+        Self { module, graph, operands, results, is_product, boundaries: pieces::boundaries(graph) }
     }
 
     /// Whether the fusion holds a concatenation or a pad.
@@ -68,8 +72,11 @@ pub struct Walk<'a> {
     pub first_row: Index,
     /// If set, the sum that the fusion's dot or convolution has already left in memory.
     pub finished_sum: Option<View>,
-    /// The packed copies, if any, of the two operands of the fusion's dot or convolution.
-    pub packed: [Option<View>; 2],
+    /// The packed copies, if any, of the two operands of the fusion's dot or convolution, for
+    /// each term of a step.
+    pub packed: [Vec<View>; 2],
+    /// The term that is being walked.
+    term: usize,
     /// How many steps of its sum the product takes at a time. See [`Walk::groups`].
     pub group: usize,
     /// If set, the walk only collects the seams that it crosses, and its body must not be run.
@@ -90,7 +97,8 @@ impl<'a> Walk<'a> {
             answers: FxHashMap::default(),
             first_row: Index::default(),
             finished_sum: None,
-            packed: [None, None],
+            packed: Default::default(),
+            term: 0,
             group: 1,
             seams: None,
             branches: false,

@@ -35,6 +35,9 @@ impl Walk<'_> {
     pub(super) fn concatenate(&mut self, value: Value, axis: usize, position: Position) -> OpId {
         let operands = &self.graph.node(value).operands;
         let starts = &self.fusion.boundaries[&self.graph.producer(value)];
+        if self.fusion.is_product {
+            return self.equal_pieces(operands, axis, position);
+        }
         let (low, high) = self.body.range(&position[axis]);
         let piece_at =
             |index: i64| starts[1..operands.len()].partition_point(|&start| start <= index);
@@ -54,6 +57,22 @@ impl Walk<'_> {
             }));
         }
         chosen.expect("a concatenation has an operand")
+    }
+
+    /// Only pieces of one size are fused into a product. A division tells them apart, so that the
+    /// domain is factored until the piece has an axis of its own.
+    fn equal_pieces(&mut self, pieces: &[Value], axis: usize, mut position: Position) -> OpId {
+        let number;
+        (number, position[axis]) = self.body.divide(&position[axis], self.dims(pieces[0])[axis]);
+        let (low, high) = self.body.range(&number);
+        let first = low.clamp(0, pieces.len() as i64 - 1);
+        let mut chosen = self.element(pieces[first as usize], position.clone());
+        for piece in first + 1..=high.min(pieces.len() as i64 - 1) {
+            let element = self.element(pieces[piece as usize], position.clone());
+            let is_earlier = self.is_below(&number, piece);
+            chosen = self.body.select(is_earlier, chosen, element);
+        }
+        chosen
     }
 
     pub(super) fn pad(&mut self, node: &Node, padding: &[Padding], position: Position) -> OpId {

@@ -6,6 +6,7 @@ use hlox_ir::{
 
 use super::Walk;
 use crate::body::{self, Accumulator, OpId};
+use crate::domain::Unrolled;
 use crate::index::{Index, Position};
 
 impl Walk<'_> {
@@ -120,17 +121,35 @@ impl Walk<'_> {
 
     /// A dot or a convolution at the walk's point, before it is rounded to the result's type.
     pub fn sum_of_products(&mut self, node: &Node) -> OpId {
-        let [lhs, rhs] = self.factors(node);
+        let terms = self.terms(node);
+        let [lhs, rhs] = terms[0];
         let element = self.body[lhs].element;
         let initial = self.body.constant(&Literal::integer(element, 0));
         let so_far = self.body.add(body::Op::Accumulator(self.body.accumulators.len()), element);
         if self.group > 1 {
-            let next = self.body.add(body::Op::GroupMma([lhs, rhs, so_far]), element);
+            let is_unsigned = self.graph.shape(node.operands[0]).element() == ElementType::U8;
+            let operands = if is_unsigned { [rhs, lhs, so_far] } else { [lhs, rhs, so_far] };
+            let next = self.body.add(body::Op::GroupMma(operands, self.group as u8), element);
             return self.carry(Accumulator { initial, next, unordered: None });
         }
-        let next = self.body.add(body::Op::Mma([lhs, rhs, so_far]), element);
+        let add =
+            |sum, [lhs, rhs]: [OpId; 2]| self.body.add(body::Op::Mma([lhs, rhs, sum]), element);
+        let next = terms.into_iter().fold(so_far, add);
         let product = self.body.binary(BinaryOp::Multiply, lhs, rhs);
         self.carry(Accumulator { initial, next, unordered: Some((Monoid(BinaryOp::Add), product)) })
+    }
+
+    /// The [`Walk::factors`] of each term of a step.
+    pub fn terms(&mut self, node: &Node) -> Vec<[OpId; 2]> {
+        let (Unrolled { terms, stride }, first) =
+            (self.point.unrolled, self.point.reduced.constant);
+        let factors = |term: usize| {
+            (self.term, self.point.reduced.constant) = (term, first + (term * stride) as i64);
+            self.factors(node)
+        };
+        let all = (0..terms).map(factors).collect();
+        (self.term, self.point.reduced.constant) = (0, first);
+        all
     }
 
     /// The two elements that a dot or a convolution multiplies at the walk's point.
@@ -154,9 +173,11 @@ impl Walk<'_> {
             }
             op => unreachable!("{} multiplies nothing", op.name()),
         };
-        [(0, in_lhs), (1, in_rhs)].map(|(side, position)| match self.packed[side].clone() {
-            Some(view) => self.body.copy(view),
-            None => self.element(node.operands[side], position),
+        [(0, in_lhs), (1, in_rhs)].map(|(side, position)| {
+            match self.packed[side].get(self.term).cloned() {
+                Some(view) => self.body.copy(view),
+                None => self.element(node.operands[side], position),
+            }
         })
     }
 

@@ -159,6 +159,8 @@ opcodes! {
 
     // Integers.
     VPDPBUSD = op(P66, M38, 0x50, Evex, Full);
+    VPDPBUSD_VEX = op(P66, M38, 0x50, Vex, Full);
+    VPMADDWD = op(P66, M0F, 0xF5, Both, Full);
     VPADDD = op(P66, M0F, 0xFE, Both, Full);
     VPADDQ = op(P66, M0F, 0xD4, VexW0, Full).wide(true);
     VPSUBD = op(P66, M0F, 0xFA, Both, Full);

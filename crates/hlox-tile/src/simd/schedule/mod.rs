@@ -35,7 +35,7 @@ pub fn build(
     let lanes = target.vector_bytes / if is_wide { 8 } else { 4 };
     let is_hot = work(module, graph) / lanes >= target.launch_cost;
     let mut scheduler = Scheduler {
-        tiler: Tiler { target, lanes, is_hot, choice },
+        tiler: Tiler { target, lanes, is_hot, choice, is_packing: false },
         sections: Vec::new(),
         scratch: Vec::new(),
         scratch_bytes: 0,

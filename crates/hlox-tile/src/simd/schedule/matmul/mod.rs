@@ -1,16 +1,20 @@
-//! The schedule for a matmul: a dot or a convolution in which both operands are reused.
+//! The schedules for a matmul: a dot or a convolution in which both operands are reused.
 //!
-//! This is Goto's algorithm. A block is some rows of one panel of columns. Its worker packs the
-//! panel's part of the right operand, and then computes a tile of sums at a time in registers,
-//! broadcasting the left operand from wherever it lies. So a convolution needs no unfolded copy of
-//! its input. Only a left operand of a narrower type is packed too, a block at a time.
+//! A worker takes a block of the result. In each *pass* over a part of the sum, it packs what it
+//! must of the operands, and then computes a tile of sums at a time in registers. The left operand
+//! is read wherever it lies, so a convolution needs no unfolded copy of its input.
 //!
-//! For `f32[512,2048] x f32[2048,1024]` with 32 registers of 16 lanes, a panel is 64 columns, and
-//! a pass packs 1,024 of its rows: 256 KiB, or half of the second cache. A tile is 6 rows of 4
-//! vectors, so each step reads 4 vectors and 6 scalars for 24 multiplications.
+//! | Scheme | For | Lanes run along |
+//! | --- | --- | --- |
+//! | [`panels`] | many rows and columns | the columns |
+//! | [`streamed`] | few rows, by large weights whose columns are neighbours | the columns |
+//! | [`inner`] | few rows, by weights that are stored the other way; or few columns | the sum |
 
 mod axes;
+mod inner;
+mod panels;
 mod sizes;
+mod streamed;
 mod sums;
 
 use hlox_ir::{ElementType, Literal};
@@ -23,14 +27,8 @@ use crate::program::{Nest, Partition, Stage};
 use crate::simd::partition::Tiler;
 use crate::split::Split;
 use crate::walk::{Fusion, Walk};
-use axes::Matmul;
-use sizes::{MAX_TILE_ROWS, best_vectors, block_axes, even_width, tile_rows};
-
-/// The bounds on the rows of a block: enough to repay packing, and few enough to share out.
-const BLOCK_ROWS: (usize, usize) = (96, 512);
-
-/// The number of blocks to aim for, within those bounds.
-const WANTED_BLOCKS: usize = 16;
+use axes::{Matmul, Scheme};
+use sizes::tile_rows;
 
 /// The most that what follows the sum may cost, and still be repeated for each register of a tile.
 const MAX_INLINE_EPILOGUE: usize = 4;
@@ -38,69 +36,46 @@ const MAX_INLINE_EPILOGUE: usize = 4;
 /// The most steps of a pass. A register takes them one after another, so this bounds the error.
 const MAX_PASS_DEPTH: usize = 1024;
 
-/// The most passes whose sums are added up without compensation.
+/// The most passes of that depth whose sums are added up without compensation.
 const MAX_PLAIN_PASSES: usize = 32;
+
+/// The number of blocks to aim for.
+const WANTED_BLOCKS: usize = 16;
 
 impl Scheduler<'_> {
     /// Schedules the fusion if it is such a matmul, and says whether it was.
     pub(super) fn matmul(&mut self, fusion: &Fusion, split: &Split) -> bool {
         let Some(mut matmul) = Matmul::recognise(fusion, split) else { return false };
-        let extent = |axis: usize| split.domain.axes[axis].extent;
-        let count = |axes: &[usize]| axes.iter().map(|&axis| extent(axis)).product::<usize>();
-        let (rows, columns, depth) =
-            (count(&matmul.rows), extent(matmul.column), count(&matmul.depth));
-        let Tiler { lanes, target, choice, .. } = self.tiler;
+        let covers = (self.in_inner_products(&mut matmul))
+            .or_else(|| self.streamed(&mut matmul))
+            .or_else(|| self.in_panels(&mut matmul));
+        let Some(covers) = covers else { return false };
 
-        let registers = self.registers(matmul.element);
-        let inner_rows = if matmul.rows_are_one_run {
-            rows
-        } else {
-            count(&matmul.rows[matmul.rows.len() - 1..])
-        };
-        let usual = best_vectors(registers, inner_rows, columns.div_ceil(lanes));
-        let most_vectors = choice.vectors(usual).min(registers / 3).max(1);
-        let panel_width = lanes * even_width(columns.div_ceil(lanes), most_vectors);
-        let row_bytes = panel_width * matmul.element.bytes();
-        let panels = split.domain.size() / (rows * columns * depth) * columns.div_ceil(panel_width);
-        let pass_depth = choice.depth((target.caches.second / 2 / row_bytes).min(MAX_PASS_DEPTH));
-
-        let mut covers: Vec<Vec<Cover>> =
-            split.domain.whole().iter().map(|axis| axis.in_blocks_of(1).collect()).collect();
-        covers[matmul.column] = Cover::range(0, columns).in_blocks_of(panel_width).collect();
-        // A panel of one column would have no vector.
-        if columns % panel_width != 1 {
-            matmul.group = matmul.group_on(target);
+        let points = |axes: &[usize]| matmul.points(axes, |axis| covers[axis][0].width);
+        let (rows, columns, steps) =
+            (points(&matmul.rows), points(&[matmul.column]), points(&matmul.depth));
+        let passes = (matmul.count(&matmul.depth) / matmul.group).div_ceil(steps);
+        let bytes = matmul.element.bytes();
+        let factor_bytes = steps * split.domain.unrolled.terms * bytes;
+        if matmul.packs_rhs {
+            matmul.panel = Some(self.scratch(columns * factor_bytes));
         }
-        let (depth, pass_depth) = matmul.block_depth(&mut covers, pass_depth);
-
-        let rhs_bytes = depth * columns * matmul.element.bytes();
-        // One that stays in the first cache is as good as packed.
-        let is_packed = rhs_bytes <= self.resident_bytes()
-            || columns <= panel_width
-            || rows <= MAX_TILE_ROWS / 2;
-        if !(is_packed && matmul.rhs_is_contiguous) || matmul.group > 1 {
-            matmul.panel = Some(self.scratch(pass_depth * row_bytes));
+        let is_inner = matmul.scheme == Scheme::Inner;
+        if passes > 1 || is_inner || !has_light_epilogue(&split.body, matmul.column) {
+            matmul.sums = Some(self.scratch(rows * columns * bytes));
         }
-        let fewest = if matmul.panel.is_some() { BLOCK_ROWS.0 } else { BLOCK_ROWS.0 / 4 };
-        let packs_lhs = matmul.lhs_is_converted && matmul.group == 1;
-        // A packed block shares the cache with the panel.
-        let most = if packs_lhs { BLOCK_ROWS.0 } else { BLOCK_ROWS.1 };
-        let block_rows = rows.div_ceil(WANTED_BLOCKS.div_ceil(panels)).clamp(fewest, most);
-        let block_rows = block_axes(&mut covers, &matmul.rows, extent, choice.block(block_rows));
-        if pass_depth < depth || !has_light_epilogue(&split.body, matmul.column) {
-            matmul.sums = Some(self.scratch(block_rows * row_bytes));
+        let is_long = passes > MAX_PLAIN_PASSES.max(MAX_PASS_DEPTH.saturating_sub(steps));
+        if is_long && matmul.element.real().is_float() {
+            matmul.errors = Some(self.scratch(rows * columns * bytes));
         }
-        if depth > MAX_PLAIN_PASSES * pass_depth && matmul.element.real().is_float() {
-            matmul.errors = Some(self.scratch(block_rows * row_bytes));
-        }
-        if packs_lhs {
-            matmul.block = Some(self.scratch(block_rows * pass_depth * matmul.element.bytes()));
+        if matmul.packs_lhs() {
+            matmul.block = Some(self.scratch(rows * factor_bytes));
         }
 
         let (outer, inner) = covers.split_at(split.domain.result_rank());
-        let passes = combinations(inner);
+        let all_passes = combinations(inner);
         for block in combinations(outer) {
-            let stages = self.block_stages(&matmul, &block, &passes, pass_depth < depth);
+            let stages = self.block_stages(&matmul, &block, &all_passes, passes > 1);
             self.add_section(&block, stages);
         }
         true
@@ -129,9 +104,12 @@ impl Scheduler<'_> {
         }
         for pass in passes {
             let covers = [block, pass].concat();
-            let packs = [self.pack_block(matmul, &covers), self.pack_panel(matmul, &covers)];
-            let nests = packs.into_iter().flatten();
-            let nests = nests.chain([self.multiply(matmul, &covers, adds_up)]).collect();
+            let mut nests =
+                Vec::from_iter((0..2).filter_map(|side| self.pack(matmul, &covers, side)));
+            match matmul.scheme {
+                Scheme::Inner => nests.extend(self.inner_products(matmul, &covers, adds_up)),
+                _ => nests.push(self.multiply(matmul, &covers, adds_up)),
+            }
             stages.push(Stage { passes: block_counts(pass), nests, product: None });
         }
         if matmul.errors.is_some() {
@@ -149,44 +127,32 @@ impl Scheduler<'_> {
         stages
     }
 
-    /// The nest that converts a block of the left operand.
-    fn pack_block(&self, matmul: &Matmul, covers: &[Cover]) -> Option<Nest> {
-        matmul.block?;
-        let loops: Vec<_> = matmul.lhs_axes().iter().map(|&axis| (axis, Role::Parallel)).collect();
+    /// The nest that packs a pass's part of an operand, reading it in the order of its memory.
+    fn pack(&self, matmul: &Matmul, covers: &[Cover], side: usize) -> Option<Nest> {
+        [matmul.block, matmul.panel][side]?;
+        let loops = Vec::from_iter(matmul.axes_of(side).iter().map(|&axis| (axis, Role::Parallel)));
         let mut walk = matmul.walk(covers, &loops);
-        let [lhs, _] = walk.factors(matmul.node);
-        walk.body.stores.extend(matmul.block_view(covers, &walk.point).map(|view| (view, lhs)));
-        Some(self.tiler.tile(walk.body))
+        let factors = walk.terms(matmul.node).into_iter().map(|factors| factors[side]);
+        let views = matmul.packed_views(side, covers, &walk.point);
+        walk.body.stores.extend(views.into_iter().zip(factors));
+        Some(Tiler { is_packing: true, ..self.tiler }.tile(walk.body))
     }
 
-    /// The nest that copies a panel of the right operand, reading it in the order of its memory.
-    fn pack_panel(&self, matmul: &Matmul, covers: &[Cover]) -> Option<Nest> {
-        matmul.panel?;
-        let mut loops: Vec<_> = matmul.depth.iter().map(|&axis| (axis, Role::Parallel)).collect();
-        loops.insert(
-            if matmul.rhs_is_contiguous { loops.len() } else { 0 },
-            (matmul.column, Role::Parallel),
-        );
-        let mut walk = matmul.walk(covers, &loops);
-        let [_, rhs] = walk.factors(matmul.node);
-        walk.body.stores.extend(matmul.panel_view(covers, &walk.point).map(|view| (view, rhs)));
-        Some(self.tiler.tile(walk.body))
-    }
-
+    /// The nest of a pass whose lanes run along the columns.
     fn multiply(&self, matmul: &Matmul, covers: &[Cover], adds_up: bool) -> Nest {
         let mut loops = matmul.result_loops();
+        loops.rotate_right(usize::from(matmul.scheme == Scheme::Streamed));
         loops.extend(matmul.depth.iter().map(|&axis| (axis, Role::Reduced)));
         let mut walk = matmul.walk(covers, &loops);
-        walk.packed =
-            [matmul.block_view(covers, &walk.point), matmul.panel_view(covers, &walk.point)];
-        walk.body.prefetch = matmul.next_panel(covers, &loops, self.tiler.target);
-        if let Some(view) = matmul.sums_view(covers, &walk.point) {
-            let sum = walk.sum_of_products(matmul.node);
-            if adds_up {
-                sums::add_pass(&mut walk.body, view, matmul.errors_view(covers, &walk.point), sum);
-            } else {
-                walk.body.stores.push((view, sum));
-            }
+        let lanes = self.tiler.lanes;
+        let vectors = covers[matmul.column].width.div_ceil(lanes).min(matmul.vectors);
+        walk.body.prefetches = match matmul.scheme {
+            Scheme::Streamed => self.next_rows(matmul, &mut walk, covers),
+            _ => self.next_panel(matmul, &mut walk, covers),
+        };
+        walk.packed = [0, 1].map(|side| matmul.packed_views(side, covers, &walk.point));
+        if matmul.sums.is_some() {
+            sums::store_pass(matmul, &mut walk, covers, adds_up);
         } else {
             walk.store_results();
         }
@@ -195,8 +161,7 @@ impl Scheduler<'_> {
             return self.tiler.tile(body);
         };
         body.merge_axes();
-        let (column, lanes) = (column.index(), self.tiler.lanes);
-        let vectors = covers[matmul.column].width.div_ceil(lanes);
+        let column = column.index();
         let mut widths = vec![(column, vectors * lanes)];
         if let Some(row) = body.axes_with(Role::Parallel).rfind(|&axis| axis != column) {
             let registers = self.registers(matmul.element);

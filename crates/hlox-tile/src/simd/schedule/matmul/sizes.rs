@@ -13,6 +13,11 @@ pub fn tile_rows(registers: usize, rows: usize, vectors: usize) -> usize {
     even_width(rows, ((registers - vectors - 1) / vectors).min(MAX_TILE_ROWS))
 }
 
+/// The rows of a tile in a product that has few, and so can give more registers to its columns.
+pub fn few_tile_rows(registers: usize, rows: usize) -> usize {
+    even_width(rows, registers / 4)
+}
+
 /// The vectors of a panel that cover so many rows and vectors soonest. Of equals, the most.
 pub fn best_vectors(registers: usize, rows: usize, all_vectors: usize) -> usize {
     let parts = |extent: usize, width: usize| [(extent / width, width), (1, extent % width)];
@@ -26,7 +31,9 @@ pub fn best_vectors(registers: usize, rows: usize, all_vectors: usize) -> usize 
     };
     let cost = |&most: &usize| -> usize {
         let panel = |(count, vectors): (usize, usize)| -> usize {
-            let tiles = parts(rows, tile_rows(registers, rows, vectors.max(1)));
+            let count_of_tiles = rows.div_ceil(tile_rows(registers, rows, vectors.max(1)));
+            let (low, higher) = (rows / count_of_tiles, rows % count_of_tiles);
+            let tiles = [(higher, low + 1), (count_of_tiles - higher, low)];
             tiles.iter().map(|&(tiles, rows)| count * tiles * step(rows, vectors)).sum()
         };
         parts(all_vectors, even_width(all_vectors, most)).into_iter().map(panel).sum()
@@ -42,13 +49,13 @@ pub fn even_width(extent: usize, most: usize) -> usize {
     extent.div_ceil(extent.div_ceil(most.max(1)))
 }
 
-/// Covers a group of axes with blocks of at most `most` points, and returns how many they have.
+/// Covers a group of axes with blocks of at most `most` points.
 pub fn block_axes(
     covers: &mut [Vec<Cover>],
     axes: &[usize],
     extent: impl Fn(usize) -> usize,
     most: usize,
-) -> usize {
+) {
     let mut points = 1;
     for &axis in axes.iter().rev() {
         let extent = extent(axis);
@@ -59,5 +66,4 @@ pub fn block_axes(
             break;
         }
     }
-    points
 }

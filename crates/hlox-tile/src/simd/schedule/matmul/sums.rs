@@ -11,8 +11,18 @@ use crate::body::{Body, OpId, View};
 use crate::domain::Cover;
 use crate::walk::Walk;
 
-/// Adds the sum of one pass to those before it.
-pub fn add_pass(body: &mut Body, sums: View, errors: Option<View>, pass: OpId) {
+/// Has a walk compute its point's sum for one pass, and store it or add it to the block's.
+pub fn store_pass(matmul: &Matmul, walk: &mut Walk, covers: &[Cover], adds_up: bool) {
+    let sums = matmul.sums_view(covers, &walk.point).expect("the sums are in memory");
+    let pass = walk.sum_of_products(matmul.node);
+    if adds_up {
+        add_pass(&mut walk.body, sums, matmul.errors_view(covers, &walk.point), pass);
+    } else {
+        walk.body.stores.push((sums, pass));
+    }
+}
+
+fn add_pass(body: &mut Body, sums: View, errors: Option<View>, pass: OpId) {
     let earlier = body.copy(sums.clone());
     let sum = body.binary(Add, earlier, pass);
     body.stores.push((sums, sum));
