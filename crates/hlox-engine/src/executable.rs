@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use hlox_backend::jobs::guarded;
-use hlox_backend::{Backend, Event, Loaded, Summary};
+use hlox_backend::{Backend, Event, Loaded, Memory, Summary};
 use hlox_devices::{Device, Placement};
 use hlox_formats::Source;
 use hlox_ir::{Grid, Shape};
+use hlox_opt::PackedArgument;
 use hlox_runtime::{Run, Subnormals, ThreadPool};
 use hlox_watch::{Alarm, Operation};
 use tracing::info_span;
@@ -31,6 +32,8 @@ pub struct Build<'a> {
 /// A program in machine code. Any number of threads may run it at once.
 pub struct Executable {
     loaded: Box<dyn Loaded>,
+    /// What the code takes after the arguments.
+    packed: Vec<PackedArgument>,
     backend: Arc<dyn Backend>,
     /// The devices that run it.
     pub team: Team,
@@ -70,14 +73,16 @@ impl Module {
             pipeline.tune(settings, &pool)?;
             let _alarm = Alarm::arm(Operation::Compilation, self.name(), settings.alarm_after);
             settings.dump.iter().try_for_each(|folder| pipeline.dump(folder))?;
-            pipeline.backend.compile(&pipeline.fuse()?, &pipeline.request)
+            let (fused, packed) = pipeline.pack_and_fuse()?;
+            Ok((pipeline.backend.compile(&fused, &pipeline.request)?, packed))
         });
-        let loaded = loaded.map_err(|error| self.error(error))?;
+        let (loaded, packed) = loaded.map_err(|error| self.error(error))?;
         let mut team = Team::new(self, settings, build.placements);
         // Each device's callbacks must see the same settings, so none may run on the caller's thread.
         team.devices.spares_caller = loaded.summary().sees_its_thread;
         Ok(Executable {
             loaded,
+            packed,
             backend: pipeline.backend,
             team,
             grid: self.signature().grid,
@@ -150,7 +155,10 @@ impl Executable {
         check_arguments(&self.parameters, arguments.iter().map(DeviceArray::shape))?;
         let upload =
             |memory, shape: &Shape| self.backend.upload(memory, shape, run.device.placement.id);
-        let arguments = bounded::spread(&self.parameters, arguments, upload)?;
+        let mut arguments = bounded::spread(&self.parameters, arguments, upload)?;
+        for (number, packing) in &self.packed {
+            arguments.push(Memory::Host(arguments[*number].download()?.packed(packing)?));
+        }
         let host = (self.pool_of(run.device), self.subnormals);
         let (results, end) = (self.loaded.launch(host, arguments, run))
             .map_err(|error| Error::new(error, Some(self.source())))?;

@@ -10,7 +10,7 @@ use hlox_backend::jobs::guarded;
 use hlox_backend::{Backend, Listing, Request};
 use hlox_formats::arrays::Destination;
 use hlox_ir::Diagnostic;
-use hlox_opt::Work;
+use hlox_opt::{PackedArgument, Work};
 use hlox_runtime::ThreadPool;
 
 use crate::{Module, Result, Settings, Tuning};
@@ -38,6 +38,7 @@ pub(crate) struct Pipeline<'a> {
     pub passes: hlox_opt::Options,
     pub backend: Arc<dyn Backend>,
     pub request: Request<'a>,
+    keeps_packed: bool,
 }
 
 impl Module {
@@ -72,6 +73,7 @@ impl<'a> Pipeline<'a> {
             passes: hlox_opt::Options { alarm_after, max_rewrites, fold_constants: true },
             backend: settings.backend(),
             request: Request { donated: &[], jobs: settings.job_count().count, is_profiled },
+            keeps_packed: settings.keeps_packed,
         }
     }
 
@@ -80,7 +82,18 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn fuse(&self) -> std::result::Result<hlox_ir::Module, Diagnostic> {
-        hlox_opt::fuse(&self.optimise()?, &self.backend.target())
+        self.pack_and_fuse().map(|(fused, _)| fused)
+    }
+
+    /// The fused module, and the packed arguments that it takes after the program's own.
+    pub fn pack_and_fuse(
+        &self,
+    ) -> std::result::Result<(hlox_ir::Module, Vec<PackedArgument>), Diagnostic> {
+        let (optimised, target) = (self.optimise()?, self.backend.target());
+        let keeps = |number| self.keeps_packed && !self.request.donated.contains(&number);
+        let packed = hlox_opt::pack_weights(&optimised, &target, keeps)?;
+        let (module, arguments) = packed.unwrap_or((optimised, Vec::new()));
+        Ok((hlox_opt::fuse(&module, &target)?, arguments))
     }
 
     fn print(&self, stage: Stage) -> std::result::Result<String, Diagnostic> {

@@ -7,6 +7,7 @@ mod bounded;
 mod collectives;
 mod draw;
 mod exchanges;
+mod groups;
 mod ragged_dot;
 mod random;
 mod scan;
@@ -19,6 +20,8 @@ use hlox_ir::{
     Value, ValueList,
 };
 use smallvec::smallvec;
+
+pub use self::groups::{Repeated, dot_by_groups};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -83,7 +86,7 @@ fn composite(
             )?])
         }
         Composite::RaggedDot(dot) => {
-            Ok(smallvec![ragged_dot::expand(&mut Graph { module, builder }, dot, exactly(all))?])
+            Ok(smallvec![ragged_dot::expand(module, builder, dot, exactly(all))?])
         }
         Composite::Special(function) => {
             Ok(smallvec![Expander::new(module, builder).special(*function, exactly(all))?])

@@ -1,20 +1,30 @@
-//! CHLO's `ragged_dot`, as dense dots under masks.
+//! CHLO's `ragged_dot`, as a loop over the groups. If each index of a batch has groups of its own,
+//! it becomes dense dots under masks.
 
 use hlox_ir::ElementType::{self, S64};
 use hlox_ir::{
-    Axes, BinaryOp, Dims, Direction, Dot, Graph, Literal, Op, RaggedDot, Raggedness, Shape, Value,
+    Axes, BinaryOp, Builder, Dims, Direction, Dot, Graph, Literal, Module, Op, RaggedDot,
+    Raggedness, Shape, Value,
 };
 use smallvec::smallvec;
 
-use crate::Result;
+use crate::{Repeated, Result, dot_by_groups};
 
 pub fn expand(
-    graph: &mut Graph<'_>,
+    module: &mut Module,
+    builder: &mut Builder,
     ragged: &RaggedDot,
     [lhs, rhs, sizes]: [Value; 3],
 ) -> Result<Value> {
+    let raggedness = ragged.raggedness([lhs, rhs].map(|x| builder.shape(x).rank()));
+    let is_plain = builder.shape(sizes).rank() == 1
+        && [lhs, rhs, sizes].iter().all(|&x| builder.shape(x).count() > 0);
+    if is_plain && raggedness != Some(Raggedness::Batch) {
+        return by_groups(module, builder, ragged, [lhs, rhs, sizes]);
+    }
+    let graph = &mut Graph { module, builder };
     let dense = |graph: &mut Graph| graph.add(Op::Dot(Box::new(ragged.dot.clone())), &[lhs, rhs]);
-    match ragged.raggedness([lhs, rhs].map(|x| graph.shape(x).rank())) {
+    match raggedness {
         Some(Raggedness::Summed { place }) => {
             sum_each_group(graph, ragged.dot.clone(), [lhs, rhs, sizes], place)
         }
@@ -23,6 +33,46 @@ pub fn expand(
         }
         _ => dense(graph),
     }
+}
+
+/// The left operand gets a first axis of groups. That is summed along with the right one's, or if
+/// it has none, becomes a batch axis of both.
+fn by_groups(
+    module: &mut Module,
+    builder: &mut Builder,
+    ragged: &RaggedDot,
+    [lhs, rhs, sizes]: [Value; 3],
+) -> Result<Value> {
+    let (graph, mut dot) = (&mut Graph { module, builder }, ragged.dot.clone());
+    let (groups, bounds) = (graph.shape(sizes).count(), bounds(graph, sizes)?);
+    let repeated = |source: Value, batch: &mut Axes, summed: &mut Axes| {
+        batch.iter_mut().chain(summed).for_each(|axis| *axis += 1);
+        let dims: Dims = [&[groups], graph.shape(source).dims()].concat().into();
+        Repeated { source, axes: (1..dims.len()).collect(), dims }
+    };
+    let lhs = repeated(lhs, &mut dot.lhs_batch, &mut dot.lhs_contracting);
+    let (rhs, paired, [left, right]) = match ragged.group_axis {
+        Some(axis) => (
+            Repeated::once(rhs, graph.shape(rhs)),
+            axis,
+            [&mut dot.lhs_contracting, &mut dot.rhs_contracting],
+        ),
+        None => (
+            repeated(rhs, &mut dot.rhs_batch, &mut dot.rhs_contracting),
+            0,
+            [&mut dot.lhs_batch, &mut dot.rhs_batch],
+        ),
+    };
+    left.insert(0, 0);
+    right.insert(0, paired);
+    dot_by_groups(module, builder, (&dot, [lhs, rhs]), [0, ragged.ragged_axis + 1], bounds)
+}
+
+/// Where each group starts, and where it ends.
+fn bounds(graph: &mut Graph<'_>, sizes: Value) -> Result<[Value; 2]> {
+    let sizes = graph.convert(sizes, S64)?;
+    let ends = running_sums(graph, sizes)?;
+    Ok([graph.binary(BinaryOp::Subtract, ends, sizes)?, ends])
 }
 
 /// Keeps, of a row's products with every group's matrix, that with its own.
@@ -69,9 +119,7 @@ fn within_groups(
     axes: &[usize],
     group_axis: usize,
 ) -> Result<Value> {
-    let sizes = graph.convert(sizes, S64)?;
-    let ends = running_sums(graph, sizes)?;
-    let starts = graph.binary(BinaryOp::Subtract, ends, sizes)?;
+    let [starts, ends] = bounds(graph, sizes)?;
     let (outer, ragged) = (&axes[..axes.len() - 1], axes[axes.len() - 1]);
     let outer = if graph.shape(sizes).rank() == 1 { &[] } else { outer };
     let (shape, places) = (graph.shape(x).with_element(S64), [outer, &[group_axis]].concat());

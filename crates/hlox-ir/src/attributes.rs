@@ -54,6 +54,15 @@ pub struct Dot {
     pub element: ElementType,
 }
 
+impl Dot {
+    /// The right operand's axis that goes with a batch or a summed axis of the left.
+    pub fn paired_axis(&self, axis: usize) -> Option<usize> {
+        let left = self.lhs_batch.iter().chain(&self.lhs_contracting);
+        let mut pairs = left.zip(self.rhs_batch.iter().chain(&self.rhs_contracting));
+        pairs.find(|pair| *pair.0 == axis).map(|pair| *pair.1)
+    }
+}
+
 /// The roles of the axes of one of a convolution's three arrays.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ConvolutionAxes {

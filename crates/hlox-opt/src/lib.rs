@@ -1,6 +1,7 @@
 //! Internal to hlox: graph passes, fusion, scheduling and buffer assignment.
 
 mod allocations;
+mod attention;
 mod canonicalise;
 mod conceal;
 mod contract;
@@ -14,7 +15,9 @@ mod fusion;
 mod lower;
 mod maps;
 mod optimise;
+mod pack;
 pub mod plan;
+mod ragged;
 mod rewriter;
 mod rules;
 mod scalar;
@@ -28,5 +31,6 @@ mod work;
 pub use conceal::conceal_constants;
 pub use fusion::fuse;
 pub use optimise::{Options, optimise};
+pub use pack::{PackedArgument, pack_weights};
 pub use trips::fix_trips;
 pub use work::Work;

@@ -10,7 +10,7 @@ use crate::contract::contract;
 use crate::dce::dce;
 use crate::scalar::{Scalarisation, batch_functions};
 use crate::simplify::{check_inlined_size, simplify};
-use crate::{allocations, canonicalise, each, maps, sparse};
+use crate::{allocations, attention, canonicalise, each, maps, ragged, sparse};
 
 /// What [`optimise`] may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,9 @@ pub fn optimise(module: &Module, target: &Target, options: &Options) -> Result<M
     };
 
     let mut module = settle(pass(module, None, None)?)?;
+    if let Some(looped) = debug_span!("ragged dots").in_scope(|| ragged::by_groups(&module))? {
+        module = pass(&dce(&verified(looped, Level::Static)?), None, None)?;
+    }
     if let Some(chunked) =
         debug_span!("vectorise maps").in_scope(|| maps::vectorise(&module, target))?
     {
@@ -80,6 +83,11 @@ pub fn optimise(module: &Module, target: &Target, options: &Options) -> Result<M
         None => Ok(module),
     };
     module = with_workers(module)?;
+    if let Some(blocked) =
+        debug_span!("attention").in_scope(|| attention::in_blocks(&module, target))?
+    {
+        module = pass(&dce(&verified(blocked, Level::Static)?), None, None)?;
+    }
     let has_networks = !target.has_routines
         && module.ops().any(|op| matches!(op, Op::Sort { .. } | Op::TopK { .. }));
     let scalars = debug_span!("choose scalars").in_scope(|| Scalarisation::choose(&module, target));

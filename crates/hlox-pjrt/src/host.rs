@@ -5,7 +5,7 @@ use std::slice;
 use std::sync::Arc;
 
 use hlox_engine::{Array, DeviceArray, Direction, trace_transfer};
-use hlox_ir::ElementType;
+use hlox_ir::{ElementType, Strided, Strides};
 
 use crate::abi::{Address, InOut, MemoryLayout, Out};
 use crate::buffer::Buffer;
@@ -14,7 +14,6 @@ use crate::device::{Device, Memory};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::layout::ArrayType;
-use crate::strided::{Strided, Strides};
 use crate::{interrupt, watcher};
 
 /// The `PJRT_HostBufferSemantics` that let a buffer use the caller's memory.
@@ -128,7 +127,7 @@ pub(crate) fn buffer_to_host(
         }
         let array = array.download(device)?;
         let _inside = trace_transfer(Direction::ToHost, device, &kind.shape);
-        kind.view(array.as_bytes()).copy_to(target, &wanted.layout);
+        kind.view(array.as_bytes()).copy_to(target, wanted.layout.axes());
         Ok(())
     };
     when_ready(buffer, copy).map(Some)

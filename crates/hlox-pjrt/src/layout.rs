@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use hlox_engine::Array;
-use hlox_ir::Shape;
+use hlox_ir::{Shape, Strided, Strides};
 use smallvec::{SmallVec, smallvec};
 
 use crate::abi::MemoryLayout;
 use crate::client::Client;
 use crate::element;
 use crate::error::{Error, Result};
-use crate::strided::{Strided, Strides};
 
 /// `PJRT_Layouts_MemoryLayout`: the axes, from that which varies fastest to the slowest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +36,10 @@ impl Layout {
         });
         let axes: Vec<_> = axes.ok_or_else(|| Error::invalid(format!("`{text}` is no layout")))?;
         Self::new(&axes, rank)
+    }
+
+    pub fn axes(&self) -> impl Iterator<Item = usize> {
+        self.minor_to_major().iter().map(|&axis| axis as usize)
     }
 
     pub fn minor_to_major(&self) -> &[i64] {
@@ -134,7 +137,7 @@ impl ArrayType {
     /// A copy of some elements, as this type has them. Only if that is row-major may a program see it.
     pub fn copy_of(&self, elements: &Strided) -> Result<Array> {
         let mut buffer = hlox_runtime::Buffer::new(self.shape.bytes())?;
-        elements.copy_to(&mut buffer, &self.layout);
+        elements.copy_to(&mut buffer, self.layout.axes());
         self.shape.element().normalise(&mut buffer);
         Ok(Array::new(self.shape.clone(), buffer))
     }
@@ -150,5 +153,32 @@ impl ArrayType {
             return Ok(array);
         }
         self.copy_of(&Self::row_major(self.shape.clone()).view(array.as_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hlox_ir::ElementType;
+
+    use super::*;
+
+    #[test]
+    fn each_element_lands_in_its_place() {
+        let bytes: Vec<u8> = (0..4000u32).map(|n| (n % 251) as u8).collect();
+        let shape = Shape::new(ElementType::U16, &[3, 1, 2, 19]);
+        let sources = [[76, 76, 38, 2], [2, 9, 6, 12], [-100, 0, 0, -2], [200, 7, 76, 4], [0; 4]];
+        let layouts = [[3, 2, 1, 0], [0, 1, 2, 3], [2, 0, 3, 1]];
+        for (strides, order) in sources.into_iter().flat_map(|s| layouts.map(|order| (s, order))) {
+            let kind = ArrayType::new(shape.clone(), Layout::new(&order, 4).unwrap());
+            let source =
+                Strided { shape: &shape, bytes: &bytes, origin: 1000, strides: strides.into() };
+            let copy = kind.copy_of(&source).unwrap();
+            for n in 0..shape.count() as isize {
+                let offset = |by: &[isize]| n / 38 * by[0] + n / 19 % 2 * by[2] + n % 19 * by[3];
+                let (from, to) = (1000 + offset(&strides), offset(&kind.strides()));
+                let found = &copy.as_bytes()[to as usize..][..2];
+                assert_eq!(found, &bytes[from as usize..][..2], "{strides:?} to {order:?}");
+            }
+        }
     }
 }

@@ -31,7 +31,6 @@ mod proto;
 mod settings;
 mod stop;
 mod stored;
-mod strided;
 #[expect(unsafe_code, reason = "asks to be called at exit")]
 mod trace;
 mod watcher;

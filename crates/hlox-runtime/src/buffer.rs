@@ -5,9 +5,9 @@ use std::alloc::{self, Layout};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use hlox_ir::Diagnostic;
+use hlox_ir::{Diagnostic, Packing};
 
 use crate::fork::check_process;
 use crate::guard;
@@ -34,6 +34,8 @@ static POOL: Mutex<Pool> = Mutex::new(Pool::new());
 pub struct Buffer {
     memory: Memory,
     len: usize,
+    /// Other forms of the same bytes, which go as soon as those may change.
+    packed: Mutex<Vec<(Packing, Arc<Buffer>)>>,
 }
 
 enum Memory {
@@ -57,7 +59,7 @@ impl Buffer {
             }
             _ => Memory::Pooled(pool().take(len)?),
         };
-        Ok(Self { memory, len })
+        Ok(Self { memory, len, packed: Mutex::default() })
     }
 
     /// A view of someone else's memory. Dropping it drops `owner`. No run writes to it.
@@ -69,6 +71,7 @@ impl Buffer {
         Self {
             memory: Memory::Foreign { address: start.expose_provenance().get(), _owner: owner },
             len,
+            packed: Mutex::default(),
         }
     }
 
@@ -82,6 +85,27 @@ impl Buffer {
         let mut buffer = Self::new(bytes.len())?;
         buffer.copy_from_slice(bytes);
         Ok(buffer)
+    }
+
+    /// A packed form of the bytes. It is kept with them, unless someone else may change them.
+    pub fn packed(&self, packing: &Packing) -> Result<Arc<Self>, Diagnostic> {
+        check_process()?;
+        let mut kept = self.packed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, packed)) = kept.iter().find(|(own, _)| own == packing) {
+            return Ok(Arc::clone(packed));
+        }
+        let mut packed = Self::new(packing.split.bytes())?;
+        packing.apply(self, &mut packed);
+        let packed = Arc::new(packed);
+        if !self.is_foreign() {
+            kept.push((packing.clone(), Arc::clone(&packed)));
+        }
+        Ok(packed)
+    }
+
+    /// Frees the packed forms, before the bytes are written to.
+    pub fn drop_packed(&mut self) {
+        self.packed.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     /// The address of the first byte. Writing through it needs exclusive use of the buffer.
@@ -108,6 +132,7 @@ impl Deref for Buffer {
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
+        self.drop_packed();
         // SAFETY: as in `deref`, and no other buffer has the block.
         unsafe { std::slice::from_raw_parts_mut(self.address(), self.len) }
     }

@@ -153,8 +153,9 @@ impl Program {
         let arena = Buffer::new(temp_bytes)?;
         for &number in consumed {
             let argument = &mut arguments[number];
-            if Arc::get_mut(argument).is_none_or(|buffer| buffer.is_foreign()) {
-                *argument = Arc::new(Buffer::from_bytes(argument)?);
+            match Arc::get_mut(argument) {
+                Some(buffer) if !buffer.is_foreign() => buffer.drop_packed(),
+                _ => *argument = Arc::new(Buffer::from_bytes(argument)?),
             }
         }
         for &number in aligned {

@@ -25,6 +25,9 @@ pub struct Options {
     pub isa: Option<Isa>,
     /// What arithmetic does with subnormal numbers.
     pub subnormals: Subnormals,
+    /// Whether an array that a product takes as its weights keeps a packed copy, for as long as it
+    /// lives. Later runs on it are faster, and it takes twice the memory. A GPU ignores this.
+    pub keep_packed: bool,
     /// The most kernels that are built at once, in the whole process. There are never more than
     /// CPUs, or than fit in the available memory. The code does not depend on it.
     pub jobs: Option<NonZeroUsize>,
@@ -107,6 +110,7 @@ impl Options {
                 Subnormals::Flush => hlox_runtime::Subnormals::Flush,
                 Subnormals::Keep => hlox_runtime::Subnormals::Keep,
             },
+            keeps_packed: self.keep_packed,
             jobs: self.jobs,
             memory_per_job: self.memory_per_job,
             alarm_after: self.alarm_after,

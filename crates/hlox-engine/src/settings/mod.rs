@@ -33,6 +33,7 @@ pub struct Settings {
     pub threads: Option<NonZeroUsize>,
     pub isa: Option<Isa>,
     pub subnormals: Subnormals,
+    pub keeps_packed: bool,
     pub jobs: Option<NonZeroUsize>,
     pub memory_per_job: Option<NonZeroUsize>,
     pub alarm_after: Option<Duration>,

@@ -71,6 +71,13 @@ pub const TABLE: &[Setting] = &[
         },
     },
     Setting {
+        flag: "keep-packed",
+        alias: None,
+        value_name: "",
+        help: "Keep a packed copy of each argument that is a product's weights, for later runs",
+        set: |all, value| switch(value).map(|is_on| all.keeps_packed = is_on),
+    },
+    Setting {
         flag: "jobs",
         alias: None,
         value_name: "N",

@@ -38,7 +38,6 @@ pub fn arguments(module: &Module) -> Vec<Array> {
 
 /// Holds the results to the interpreter's exactly, and the kernel IR to having some text.
 pub fn check(settings: &Settings, module: &Module, expected_text: &str) -> Executable {
-    let arguments = arguments(module);
     let listings =
         [Stage::Tile, Stage::Kernel].map(|stage| module.emit(settings, stage).unwrap()).concat();
     assert!(
@@ -47,6 +46,13 @@ pub fn check(settings: &Settings, module: &Module, expected_text: &str) -> Execu
         module.graph()
     );
     let executable = module.compile(settings).unwrap();
+    compare(settings, module, &executable);
+    executable
+}
+
+/// Holds the results of an executable to the interpreter's exactly.
+pub fn compare(settings: &Settings, module: &Module, executable: &Executable) {
+    let arguments = arguments(module);
     let expected = module.interpret(Default::default(), settings, &arguments).unwrap();
     let found = executable
         .run(arguments, Default::default())
@@ -59,5 +65,4 @@ pub fn check(settings: &Settings, module: &Module, expected_text: &str) -> Execu
         };
         assert_eq!((0..found.shape().count()).find(differs), None, "in\n{}", module.graph());
     }
-    executable
 }

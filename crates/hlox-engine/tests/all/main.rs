@@ -6,6 +6,7 @@ mod exact;
 mod gpu;
 mod large;
 mod narrow_types;
+mod products;
 mod random;
 mod runs;
 mod schedules;

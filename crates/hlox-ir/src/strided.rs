@@ -1,22 +1,24 @@
 //! Copies elements that lie any number of bytes apart into a dense array.
 
-use hlox_ir::Shape;
 use smallvec::SmallVec;
 
-use crate::layout::Layout;
+use crate::Shape;
 
 /// For each axis, the bytes from one element to the next. They may be zero or negative.
-pub(crate) type Strides = SmallVec<[isize; 4]>;
+pub type Strides = SmallVec<[isize; 4]>;
 
 /// A transposing copy reads this many rows at a time, so that their cache lines stay in the cache.
 const STRIP: usize = 16;
 
 /// An array within some bytes.
-pub(crate) struct Strided<'a> {
+pub struct Strided<'a> {
+    /// Its type.
     pub shape: &'a Shape,
+    /// All that holds its elements.
     pub bytes: &'a [u8],
     /// Where the first element is.
     pub origin: usize,
+    /// How they are spaced.
     pub strides: Strides,
 }
 
@@ -28,12 +30,12 @@ struct Axis {
 }
 
 impl Strided<'_> {
-    /// Fills `target`, which has the size of the shape.
-    pub fn copy_to(&self, target: &mut [u8], layout: &Layout) {
+    /// Fills `target`, which has the size of the shape, with the axes in this order from the innermost.
+    pub fn copy_to(&self, target: &mut [u8], order: impl Iterator<Item = usize>) {
         if target.is_empty() {
             return;
         }
-        let (run, mut axes) = self.axes(layout);
+        let (run, mut axes) = self.axes(order);
         // The axis that is closest to dense in the source goes next to that which is in the target.
         if let [_, others @ ..] = axes.as_mut_slice()
             && let Some(closest) = (0..others.len()).min_by_key(|&n| others[n].from.unsigned_abs())
@@ -45,11 +47,11 @@ impl Strided<'_> {
     }
 
     /// The bytes that are contiguous on both sides, and the axes outside them, the innermost first.
-    fn axes(&self, layout: &Layout) -> (usize, SmallVec<[Axis; 4]>) {
+    fn axes(&self, order: impl Iterator<Item = usize>) -> (usize, SmallVec<[Axis; 4]>) {
         let (mut run, mut axes) = (self.shape.element().bytes(), SmallVec::<[Axis; 4]>::new());
         let mut to = run;
-        for &axis in layout.minor_to_major() {
-            let (size, from) = (self.shape.dims()[axis as usize], self.strides[axis as usize]);
+        for axis in order {
+            let (size, from) = (self.shape.dims()[axis], self.strides[axis]);
             match axes.last_mut() {
                 _ if size == 1 => {}
                 None if from == run as isize => run *= size,
@@ -90,34 +92,6 @@ impl Strided<'_> {
                     let source = &self.bytes[origin.wrapping_add_signed(offset)..][..run];
                     target[row * rows.to + column * columns.to..][..run].copy_from_slice(source);
                 }
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use hlox_ir::ElementType;
-
-    use super::*;
-    use crate::layout::ArrayType;
-
-    #[test]
-    fn each_element_lands_in_its_place() {
-        let bytes: Vec<u8> = (0..4000u32).map(|n| (n % 251) as u8).collect();
-        let shape = Shape::new(ElementType::U16, &[3, 1, 2, 19]);
-        let sources = [[76, 76, 38, 2], [2, 9, 6, 12], [-100, 0, 0, -2], [200, 7, 76, 4], [0; 4]];
-        let layouts = [[3, 2, 1, 0], [0, 1, 2, 3], [2, 0, 3, 1]];
-        for (strides, order) in sources.into_iter().flat_map(|s| layouts.map(|order| (s, order))) {
-            let kind = ArrayType::new(shape.clone(), Layout::new(&order, 4).unwrap());
-            let source =
-                Strided { shape: &shape, bytes: &bytes, origin: 1000, strides: strides.into() };
-            let copy = kind.copy_of(&source).unwrap();
-            for n in 0..shape.count() as isize {
-                let offset = |by: &[isize]| n / 38 * by[0] + n / 19 % 2 * by[2] + n % 19 * by[3];
-                let (from, to) = (1000 + offset(&strides), offset(&kind.strides()));
-                let found = &copy.as_bytes()[to as usize..][..2];
-                assert_eq!(found, &bytes[from as usize..][..2], "{strides:?} to {order:?}");
             }
         }
     }
