@@ -35,6 +35,8 @@ pub struct Target {
     pub widens_factors: bool,
     /// Whether any loop nest can transpose in its registers. Otherwise that takes a kernel's own schedule.
     pub transposes_in_registers: bool,
+    /// Whether vectors can add and compare 8- and 16-bit integers as they lie in memory.
+    pub has_narrow_lanes: bool,
     /// The instructions that take several steps of a matmul at once.
     pub products: &'static [Mma],
 }
@@ -83,6 +85,7 @@ impl Target {
             min_parallel_folds: 0,
             widens_factors: false,
             transposes_in_registers: true,
+            has_narrow_lanes: false,
             products: &[],
         }
     }
@@ -103,6 +106,7 @@ impl Target {
             min_parallel_folds: 1 << 14,
             widens_factors: true,
             transposes_in_registers: false,
+            has_narrow_lanes: false,
             products: &[],
         }
     }

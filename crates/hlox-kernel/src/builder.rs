@@ -188,6 +188,12 @@ impl Builder {
         self.compute(Inst::Fma(x, y, z), self.type_of(x))
     }
 
+    /// See [`Inst::Narrow`].
+    pub fn narrow(&mut self, op: BinaryOp, bits: u8, x: Value, y: Value) -> Value {
+        let [x, y] = [x, y].map(|operand| self.splat(operand));
+        self.pure(Inst::Narrow(op, bits, x, y), self.type_of(x))
+    }
+
     /// See [`Inst::Lookup`].
     pub fn lookup(&mut self, table: Value, code: Value) -> Value {
         self.pure(Inst::Lookup(table, code), self.type_of(table))

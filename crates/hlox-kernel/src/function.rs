@@ -227,6 +227,9 @@ pub enum Inst {
     /// `F32` vectors hold two `bf16`. `I32` vectors hold two `s16`, or four bytes, which are signed
     /// in `x` and unsigned in `y`. Only a target that multiplies such groups has it.
     GroupFma(Value, Value, Value, u8),
+    /// `f(x, y)` on each field of so many bits in `I32` vectors: a sum, a difference, a minimum, a
+    /// maximum, or for 16 bits a product. Only the wide emitter has it.
+    Narrow(BinaryOp, u8, Value, Value),
     /// For each lane, the lane of a table that the low four bits of a code name. Only AVX-512 has
     /// it, for 16 floats.
     Lookup(Value, Value),
@@ -305,6 +308,7 @@ macro_rules! visit_operands {
             | Inst::Compare(_, x, y)
             | Inst::Insert(x, _, y)
             | Inst::Lookup(x, y)
+            | Inst::Narrow(_, _, x, y)
             | Inst::Shuffle(x, y, _) => {
                 $visit(x);
                 $visit(y);

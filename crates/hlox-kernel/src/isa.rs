@@ -30,8 +30,8 @@ impl Isa {
     pub fn target(self) -> Target {
         match self {
             Self::Portable => Target::cpu(16, 16),
-            Self::Avx2 => Target::cpu(32, 16),
-            Self::Avx512 => Target::cpu(64, 32),
+            Self::Avx2 => Target { has_narrow_lanes: true, ..Target::cpu(32, 16) },
+            Self::Avx512 => Target { has_narrow_lanes: true, ..Target::cpu(64, 32) },
         }
     }
 }

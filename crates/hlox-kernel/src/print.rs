@@ -62,6 +62,9 @@ impl Function {
             Inst::Stack(offset) => write!(f, "stack {offset}"),
             Inst::Unary(op, x) => write!(f, "{} {x}", Name(op)),
             Inst::Binary(op, x, y) => write!(f, "{} {x}, {y}", Name(op)),
+            Inst::Narrow(op, bits, x, y) => {
+                write!(f, "{}.{bits} {x}, {y}", format!("{op:?}").to_lowercase())
+            }
             Inst::Lookup(table, code) => write!(f, "lookup {table}, {code}"),
             Inst::GroupFma(x, y, z, steps) => write!(f, "group_fma.{steps} {x}, {y}, {z}"),
             Inst::Fma(x, y, z) => write!(f, "fma {x}, {y}, {z}"),

@@ -79,6 +79,9 @@ impl<'a> Verifier<'a> {
             Inst::Unary(op, x) => is(x, ty) && unary_takes(op, ty.scalar),
             Inst::Binary(op, x, y) => is(x, ty) && is(y, ty) && binary_takes(op, ty.scalar),
             Inst::Fma(x, y, z) => is(x, ty) && is(y, ty) && is(z, ty) && ty.scalar.is_float(),
+            Inst::Narrow(_, bits, x, y) => {
+                is(x, ty) && is(y, ty) && ty == Type::vector(Scalar::I32) && matches!(bits, 8 | 16)
+            }
             Inst::Lookup(table, code) => {
                 is(table, ty) && is(code, ty.with(Scalar::I32)) && ty == Type::vector(Scalar::F32)
             }

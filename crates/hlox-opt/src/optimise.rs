@@ -53,46 +53,46 @@ pub fn optimise(module: &Module, target: &Target, options: &Options) -> Result<M
     let zeroed = if target.has_routines { None } else { allocations::as_zeros(module)? };
     let module = zeroed.as_ref().unwrap_or(module);
     let rewrites = Cell::new(0);
-    let pass = |module: &Module, scalars: Option<&Scalarisation>, target: Option<&Target>| {
-        let walk = || simplify(module, scalars, target, options, &rewrites);
+    let pass = |module: &Module, scalars: Option<&Scalarisation>, canonicalises: bool| {
+        let walk = || simplify(module, scalars, (target, canonicalises), options, &rewrites);
         let simplified = verified(debug_span!("simplify").in_scope(walk)?, Level::Static)?;
         verified(debug_span!("dce").in_scope(|| dce(&simplified)), Level::Static)
     };
     // What one walk learns about a loop's carries, only the next can use in its body.
     let settle = |module: Module| {
-        if has_control_flow(&module) { pass(&module, None, None) } else { Ok(module) }
+        if has_control_flow(&module) { pass(&module, None, false) } else { Ok(module) }
     };
 
-    let mut module = settle(pass(module, None, None)?)?;
+    let mut module = settle(pass(module, None, false)?)?;
     if let Some(looped) = debug_span!("ragged dots").in_scope(|| ragged::by_groups(&module))? {
-        module = pass(&dce(&verified(looped, Level::Static)?), None, None)?;
+        module = pass(&dce(&verified(looped, Level::Static)?), None, false)?;
     }
     if let Some(chunked) =
         debug_span!("vectorise maps").in_scope(|| maps::vectorise(&module, target))?
     {
-        module = settle(pass(&dce(&verified(chunked, Level::Static)?), None, None)?)?;
+        module = settle(pass(&dce(&verified(chunked, Level::Static)?), None, false)?)?;
     }
     if let Some(summed) = debug_span!("add sparse terms").in_scope(|| sparse::add_in_place(&module))
     {
-        module = pass(&dce(&verified(summed, Level::Static)?), None, None)?;
+        module = pass(&dce(&verified(summed, Level::Static)?), None, false)?;
     }
     let with_workers = |module: Module| match debug_span!("split batches")
         .in_scope(|| each::split_batches(&module, target))?
     {
-        Some(split) => settle(pass(&dce(&verified(split, Level::Static)?), None, None)?),
+        Some(split) => settle(pass(&dce(&verified(split, Level::Static)?), None, false)?),
         None => Ok(module),
     };
     module = with_workers(module)?;
     if let Some(blocked) =
         debug_span!("attention").in_scope(|| attention::in_blocks(&module, target))?
     {
-        module = pass(&dce(&verified(blocked, Level::Static)?), None, None)?;
+        module = pass(&dce(&verified(blocked, Level::Static)?), None, false)?;
     }
     let has_networks = !target.has_routines
         && module.ops().any(|op| matches!(op, Op::Sort { .. } | Op::TopK { .. }));
     let scalars = debug_span!("choose scalars").in_scope(|| Scalarisation::choose(&module, target));
     if scalars.is_some() || canonicalise::is_needed(&module, target) {
-        module = settle(pass(&module, scalars.as_ref(), Some(target))?)?;
+        module = settle(pass(&module, scalars.as_ref(), true)?)?;
     }
     // The rows of a sort are a batch too.
     if has_networks {

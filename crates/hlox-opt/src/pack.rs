@@ -20,7 +20,7 @@ use crate::dots::sides;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// A product with no more rows reads its weights once, as they are.
+/// A product with no more rows is as fast on its weights as they are.
 const MAX_STREAMED_ROWS: usize = 16;
 
 /// With more rows, packing takes too little of a product's time to repay a copy across a loop.

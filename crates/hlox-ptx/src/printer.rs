@@ -155,7 +155,7 @@ impl<'a> Printer<'a> {
             Inst::Gather(access, indices) => self.gather(access, indices),
             Inst::Store(access, x) => self.store(access, x),
             Inst::Gpu(inst) => self.across_threads(inst, ty),
-            Inst::GroupFma(..) | Inst::Lookup(..) | Inst::Prefetch(_) => {
+            Inst::GroupFma(..) | Inst::Lookup(..) | Inst::Narrow(..) | Inst::Prefetch(_) => {
                 unreachable!("no schedule for a GPU has {inst:?}")
             }
             _ => self.control(position, inst),

@@ -143,6 +143,13 @@ impl Printer<'_, '_> {
                 Op::Map(function, operands) => {
                     format!("map {} {}", function.name(), self.names(operands.iter().copied()))
                 }
+                Op::Narrow(op, bits, operands) => {
+                    let name = format!("{op:?}").to_lowercase();
+                    format!(
+                        "map {name} of {bits}-bit fields {}",
+                        self.names(operands.iter().copied())
+                    )
+                }
                 Op::GroupMma(operands, _) => {
                     format!("mma of groups {}", self.names(operands.iter().copied()))
                 }

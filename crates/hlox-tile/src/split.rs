@@ -45,8 +45,8 @@ pub fn split(fusion: &Fusion, mut domain: Domain, fixed: usize, target: &Target)
             continue;
         }
         if target.splits_loops
-            && fusion.is_product
-            && let Some(axis) = short_sum(&domain, &seams, written_sums)
+            && fusion.product.is_some()
+            && let Some(axis) = short_sum(&domain, &seams, written_sums, fusion.group_on(target))
         {
             domain.unroll(axis);
             continue;
@@ -86,7 +86,7 @@ pub fn split(fusion: &Fusion, mut domain: Domain, fixed: usize, target: &Target)
 
 /// A short summed axis that factoring has left, such as the two halves of a byte of 4-bit weights.
 /// Unrolled, it needs no test for the piece, and its terms share what they read.
-fn short_sum(domain: &Domain, seams: &[Seam], written_sums: usize) -> Option<usize> {
+fn short_sum(domain: &Domain, seams: &[Seam], written_sums: usize, group: usize) -> Option<usize> {
     let sums = domain.result_rank()..domain.axes.len();
     if domain.unrolled.terms > 1 || sums.len() <= written_sums {
         return None;
@@ -96,7 +96,9 @@ fn short_sum(domain: &Domain, seams: &[Seam], written_sums: usize) -> Option<usi
         Seam::Period { .. } => None,
     });
     let is_short = |axis: &usize| sums.contains(axis) && domain.axes[*axis].extent <= MAX_RUN;
-    cut.chain([sums.end - 1]).find(is_short)
+    // One instruction takes a whole group already.
+    let last = Some(sums.end - 1).filter(|&axis| group == 1 || domain.axes[axis].extent != group);
+    cut.chain(last).find(is_short)
 }
 
 fn factor_piece(fusion: &Fusion, domain: &Domain, axis: usize, piece: &mut Cover) {

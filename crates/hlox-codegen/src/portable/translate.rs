@@ -157,7 +157,9 @@ impl Translator<'_> {
             },
             Inst::Unary(op, x) => self.unary(op, x, ty),
             Inst::Binary(op, x, y) => self.binary(op, x, y, ty),
-            Inst::GroupFma(..) | Inst::Lookup(..) => unreachable!("only the wide emitter has it"),
+            Inst::GroupFma(..) | Inst::Lookup(..) | Inst::Narrow(..) => {
+                unreachable!("only the wide emitter has it")
+            }
             Inst::Fma(x, y, z) => {
                 let [x, y, z] = [x, y, z].map(|operand| self.get(operand));
                 self.cursor.ins().fma(x, y, z)

@@ -159,6 +159,27 @@ impl Emitter<'_> {
         self.asm.op3(op.sized(self.bytes(ty)), result, in_register, anywhere);
     }
 
+    pub(super) fn narrow(&mut self, op: BinaryOp, bits: u8, x: Value, y: Value, ty: Type) {
+        let [of_bytes, of_words] = match op {
+            BinaryOp::Add => [VPADDB, VPADDW],
+            BinaryOp::Sub => [VPSUBB, VPSUBW],
+            BinaryOp::MinS => [VPMINSB, VPMINSW],
+            BinaryOp::MinU => [VPMINUB, VPMINUW],
+            BinaryOp::MaxS => [VPMAXSB, VPMAXSW],
+            BinaryOp::MaxU => [VPMAXUB, VPMAXUW],
+            BinaryOp::Mul if bits == 16 => [VPMULLW; 2],
+            _ => unreachable!("no instruction does {op:?} on {bits} bits"),
+        };
+        // These cannot broadcast from memory.
+        let (x, y, result) = (self.reg(x), self.reg(y), self.result());
+        self.asm.op3(
+            if bits == 8 { of_bytes } else { of_words }.sized(self.bytes(ty)),
+            result,
+            x,
+            y,
+        );
+    }
+
     pub(super) fn pair_fma(&mut self, x: Value, y: Value, sum: Value, ty: Type) {
         if self.held(sum).is_some() {
             self.reg(sum);

@@ -136,6 +136,7 @@ impl<'a> Emitter<'a> {
             Inst::Binary(op, x, y) if is_boolean => self.boolean_binary(op, x, y, ty)?,
             Inst::Binary(op, x, y) if ty.scalar.is_float() => self.float_binary(op, x, y, ty)?,
             Inst::Binary(op, x, y) => self.lanewise_integer_binary(op, x, y, ty)?,
+            Inst::Narrow(op, bits, x, y) => self.narrow(op, bits, x, y, ty),
             Inst::Lookup(table, code) => self.apply(x86::opcodes::VPERMPS.sized(64), (code, table)),
             Inst::GroupFma(x, y, z, 2) if !ty.scalar.is_float() => self.pair_fma(x, y, z, ty),
             Inst::GroupFma(x, y, z, _) => self.group_fma(x, y, z, ty),

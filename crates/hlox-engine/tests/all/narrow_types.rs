@@ -63,6 +63,43 @@ fn compiled_programs_agree_with_the_interpreter() {
 }
 
 #[test]
+fn bytes_and_shorts_fill_their_vectors() {
+    for ty in [ElementType::S8, ElementType::U8, ElementType::S16, ElementType::U16] {
+        let binary = ["add", "subtract", "multiply", "minimum", "maximum", "and", "or", "xor"]
+            .map(|op| format!("{op}(x, y)"));
+        let shifts = ["left", "right-logical", "right-arithmetic"]
+            .map(|op| format!("shift-{op}(y, threes)"));
+        let others =
+            ["not(y)", "negate(y)", "select(flags, x, y)", "T[256,256] convert(flags)", "abs(y)"];
+        let others = others
+            .into_iter()
+            .take(if ty.name().starts_with('s') { 5 } else { 4 })
+            .map(String::from);
+        let tests = ["EQ", "NE", "LT", "LE", "GT", "GE"]
+            .map(|how| format!("compare(x, y), direction={how}  z = select(r, x, threes)"));
+        // For 16 bits, each byte of an element takes every value.
+        let values = Literal::from_bits(
+            Shape::new(ty, &[256]),
+            (0..256).map(|at| at << 8 | (at * 37) & 255),
+        );
+        for op in binary.into_iter().chain(shifts).chain(others).chain(tests) {
+            let text = format!(
+                "ENTRY e {{ v = T[256] parameter(0)  x = T[256,256] broadcast(v), dimensions={{0}}
+                   y = T[256,256] broadcast(v), dimensions={{1}}  three = T[] constant(3)
+                   threes = T[256,256] broadcast(three), dimensions={{}}  d = xor(x, y)
+                   flags = pred[256,256] convert(d)  r = {op} }}"
+            );
+            let text = text.replace("T[", &format!("{ty}["));
+            check(&text, &values);
+            let settings = Settings { isa: Some(hlox_engine::Isa::Avx2), ..Settings::default() };
+            let listing =
+                Module::parse(&text).unwrap().emit(&settings, hlox_engine::Stage::Tile).unwrap();
+            assert!(listing.contains("u32 = copy"), "{listing}");
+        }
+    }
+}
+
+#[test]
 fn bitcasts_pack_and_unpack() {
     let bytes = Literal::from_bits(Shape::new(ElementType::U8, &[256]), 0..256);
     for ty in ElementType::ALL.iter().filter(|ty| matches!(ty.bits(), 1 | 2 | 4)) {

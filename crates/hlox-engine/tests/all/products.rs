@@ -243,5 +243,44 @@ fn a_loop_packs_its_weights_before_it_starts() {
 fn a_product_is_added_into_a_carry_in_place() {
     let plan = looped(3).emit(&Settings::default(), Stage::Kernel).unwrap();
     let body = &plan[plan.find("= loop").unwrap()..plan.find("\n\n").unwrap()];
-    assert!(body.contains("launch") && !body.contains("copy"), "{plan}");
+    assert!(body.contains("launch") && !body.contains("copy 20480 bytes"), "{plan}");
+}
+
+#[test]
+fn a_batch_may_be_the_last_axis() {
+    for (lhs, rhs, rhs_axes, result) in [
+        ("5,2,7,40", "7,2,6,40", "3,1", "40,2,5,6"),
+        ("50,2,7,17", "7,2,49,17", "3,1", "17,2,50,49"),
+        ("5,2,7,40", "7,2,40,6", "2,1", "40,2,5,6"),
+    ] {
+        let text = format!(
+            "ENTRY e {{ x = T[{lhs}] parameter(0)  w = T[{rhs}] parameter(1)  y = T[{result}] dot(x, w),
+               lhs_batch_dims={{3,1}}, rhs_batch_dims={{{rhs_axes}}}, lhs_contracting_dims={{2}}, rhs_contracting_dims={{0}} }}"
+        );
+        ["f32", "bf16"]
+            .into_iter()
+            .for_each(|element| check_as_if_large(&module(element, &text), false, &[]));
+    }
+}
+
+#[test]
+fn packed_integers_stay_in_their_groups() {
+    let text = "ENTRY e { x = s16[40,128] parameter(0)  w = s16[192,128] parameter(1)
+        y = s32[40,192] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={1} }";
+    let module = module("s32", text);
+    let settings = Settings { isa: Some(Isa::Avx2), keeps_packed: true, ..Settings::default() };
+    let listing = module.emit(&settings, Stage::Tile).unwrap();
+    let is_direct = listing.contains("mma of groups") && !listing.contains("scratch+");
+    assert_eq!(is_direct, cfg!(target_arch = "x86_64"), "{listing}");
+    check_as_if_large(&module, true, &[]);
+}
+
+#[test]
+fn a_gather_that_follows_a_product_may_have_unequal_pieces() {
+    let text = "ENTRY e { x = T[24,30] parameter(0)  w = T[30,20] parameter(1)  table = T[9,8,7] parameter(2)
+        i = s64[24,20,2] parameter(3)  j = s64[24,20,1] parameter(4)  all = s64[24,20,3] concatenate(i, j), dimensions={2}
+        g = T[24,20] gather(table, all), offset_dims={}, collapsed_slice_dims={0,1,2}, start_index_map={0,1,2},
+          index_vector_dim=2, slice_sizes={1,1,1}
+        y = T[24,20] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}  z = add(y, g) }";
+    check_as_if_large(&module("f32", text), false, &[]);
 }

@@ -2,7 +2,9 @@
 
 use hlox_ir::BinaryOp::{Add, And};
 use hlox_ir::ElementType::{Pred, S32};
-use hlox_ir::{Axes, ComputationId, Dims, Direction, Graph, Literal, Op, Shape, UnaryOp, Value};
+use hlox_ir::{
+    Axes, ComputationId, Dims, Direction, Dot, Graph, Literal, Op, Shape, UnaryOp, Value,
+};
 use smallvec::smallvec;
 
 use super::Result;
@@ -74,6 +76,13 @@ impl Block<'_> {
                     let start = if step.extents.rows { self.rows.0 } else { self.columns.0 };
                     let positions = graph.binary(Add, offsets, start)?;
                     graph.convert(positions, step.element)?
+                }
+                // Transposed once, the block's rows are a panel that the dot need not pack.
+                Op::Dot(dot) if step.extents.is_large() => {
+                    let rows = graph.add(Op::Transpose(smallvec![1, 0]), &[operands[1]])?;
+                    let panel = graph.add(Op::Barrier, &[rows])?;
+                    let dot = Dot { rhs_contracting: smallvec![0], ..(**dot).clone() };
+                    graph.add(Op::Dot(Box::new(dot)), &[operands[0], panel])?
                 }
                 op => {
                     let mut op = op.clone();

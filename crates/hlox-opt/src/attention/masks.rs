@@ -161,9 +161,7 @@ impl Prover<'_> {
                 return Some((Interval::point(value), 0));
             }
             Op::Iota { .. } => return Some((positions, 0)),
-            Op::Parameter { .. }
-                if step.element.is_integer() && step.extents.rows != step.extents.columns =>
-            {
+            Op::Parameter { .. } if step.element.is_integer() && step.extents.is_line() => {
                 return Some((positions, self.assume(number, Assumption::Counting)?));
             }
             Op::Binary(BinaryOp::And) if step.element == ElementType::Pred => {

@@ -24,6 +24,11 @@ impl Extents {
     pub fn is_large(self) -> bool {
         self.columns && self.rows
     }
+
+    /// Whether it has one element for each row, or for each column.
+    pub fn is_line(self) -> bool {
+        self.columns != self.rows && self.features.is_none()
+    }
 }
 
 /// An op whose sizes are still to be filled in. A parameter stands for an input.

@@ -1,6 +1,7 @@
 //! Follows the scores from the dot that makes them, through all that reads them.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use hlox_ir::{Computation, Dims, Node, NodeId, Op, Target, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,8 +15,12 @@ const MAX_NODES: usize = 200;
 /// The longest sum of the first dot. With more, its operands are weights that want panels.
 const MAX_DEPTH: usize = 256;
 
-/// The fewest rows, and the fewest matrices or blocks. Less would leave lanes or cores idle.
-const MIN_ROWS: usize = 32;
+/// The rows and the columns of a matrix. Fewer would not repay the launches of a block's kernels,
+/// and more would not fit its 32-bit positions.
+const ROWS: RangeInclusive<usize> = 32..=1 << 24;
+const COLUMNS: RangeInclusive<usize> = 64..=1 << 24;
+
+/// The fewest blocks in all. Less would leave cores idle.
 const MIN_BLOCKS: usize = 4;
 
 /// How many times as many columns as steps the first dot must have: if rows are reduced, and if
@@ -188,7 +193,10 @@ impl Search<'_> {
         let expansion = if self.column.is_some() { MIN_EXPANSION.0 } else { MIN_EXPANSION.1 };
         let all_rows = graph.shape(seed.results.get(0)).count() / column.size;
         let is_worthwhile = column.size >= expansion * depth(graph, seed)
-            && row.size >= MIN_ROWS.max(expansion * depth(graph, seed) / 4)
+            && 4 * row.size >= expansion * depth(graph, seed)
+            && ROWS.contains(&row.size)
+            && COLUMNS.contains(&column.size)
+            && i32::try_from(all_rows).is_ok()
             && all_rows >= MIN_BLOCKS * super::build::block_rows(row.size, column.size, target);
         let Self { parts, inside, outputs, .. } = self;
         is_worthwhile.then(|| Region {

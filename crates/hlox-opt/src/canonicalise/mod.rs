@@ -3,6 +3,7 @@
 //! Afterwards no window has padding: a `Pad` stands before it. Splitting, blocking and widening change
 //! how a fold rounds, and phases leave out products with zeros; the other forms are exact.
 
+mod batch_last;
 mod collisions;
 mod extremes;
 mod folds;
@@ -47,6 +48,8 @@ pub(crate) enum Form {
     AsReduction,
     /// The long sum of a dot is cut into this many runs, whose results are added up.
     InRuns(usize),
+    /// A dot whose batch is the last axis of an operand runs its lanes along that, or moves it.
+    BatchLast,
     /// One step of the reducer for each slice.
     Unrolled,
     /// A reduction of each piece between these cuts of an axis.
@@ -109,6 +112,9 @@ impl Form {
                 let has_groups = element.is_integer()
                     && groups::can_arrange(graph, operands, summed, element, target);
                 (!is_ready).then_some(if has_groups { Self::Grouped } else { Self::Widened })
+            }
+            Op::Dot(dot) if batch_last::applies(graph, dot, operands, target) => {
+                Some(Self::BatchLast)
             }
             Op::Dot(dot) if reuses_both(graph, op, operands) => {
                 let summed = dot.lhs_contracting.last().copied();
@@ -231,6 +237,7 @@ pub(crate) fn add_in_form(
             groups::arranged_convolution(b, convolution, operands, target)
         }
         (Form::InRuns(runs), Op::Dot(dot)) => matmuls::in_runs(b, dot, operands, runs, target),
+        (Form::BatchLast, Op::Dot(dot)) => batch_last::rewrite(b, dot, operands, target),
         (Form::Widened, _) => matmuls::widened(b, op, operands),
         (Form::AsReduction, Op::Dot(dot)) => matmuls::as_reduction(b, dot, operands, target),
         (form, Op::Reduce { axes, reducer }) => {

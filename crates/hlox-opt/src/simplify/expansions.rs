@@ -83,10 +83,15 @@ pub(super) fn can_be_remade(op: &Op) -> bool {
 
 /// The dearest expansion that is worth making again for an operand of this reader. Most others
 /// would have to store it on every trip.
-pub(super) fn repeatable_cost(reader: &Op, operands: &[&Shape], number: usize) -> usize {
+pub(super) fn repeatable_cost(
+    reader: &Op,
+    operands: &[&Shape],
+    number: usize,
+    decodes: bool,
+) -> usize {
     let is_weights = || number == 1 || operands[1].count() <= operands[0].count() / MATRIX_RATIO;
     match reader {
-        Op::Dot(_) if operands[number].bytes() >= MIN_DECODED_BYTES && is_weights() => {
+        Op::Dot(_) if decodes && operands[number].bytes() >= MIN_DECODED_BYTES && is_weights() => {
             cost::DECODING
         }
         _ if can_be_remade(reader) || matches!(reader, Op::Reduce { .. }) => LOAD_COST,

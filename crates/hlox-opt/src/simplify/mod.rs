@@ -33,7 +33,7 @@ type PlacedList = SmallVec<[Placed; 4]>;
 pub(crate) fn simplify(
     source: &Module,
     scalars: Option<&Scalarisation>,
-    target: Option<&Target>,
+    (target, canonicalises): (&Target, bool),
     options: &Options,
     rewrites: &Cell<usize>,
 ) -> Result<Module, Diagnostic> {
@@ -46,7 +46,7 @@ pub(crate) fn simplify(
         max_rewrites: options.max_rewrites.unwrap_or(usize::MAX),
     };
     let functions = vec![None; source.computations().len()];
-    let scopes = Scopes::new(shared);
+    let (scopes, target) = (Scopes::new(shared, target), canonicalises.then_some(target));
     let mut walk = Walk { source, scalars, target, scopes, functions, is_in_function: false };
     let entry = walk.closed_computation(source.entry_id())?;
     rewrites.set(walk.scopes.shared.rewrites);

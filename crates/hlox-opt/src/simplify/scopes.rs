@@ -1,6 +1,6 @@
 //! The nest of computations that are open during a walk, and how values cross between them.
 
-use hlox_ir::{Literal, Op, Shape, Span, Value, ValueList};
+use hlox_ir::{Literal, Op, Shape, Span, Target, Value, ValueList};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -51,11 +51,13 @@ pub(super) struct Scopes {
     open: Vec<Scope>,
     /// How many more bytes of expansions may be kept across loops.
     budget: usize,
+    /// Whether the kernels of products decode their weights.
+    decodes: bool,
 }
 
 impl Scopes {
-    pub fn new(shared: Shared) -> Self {
-        Self { shared, open: Vec::new(), budget: expansions::BUDGET }
+    pub fn new(shared: Shared, target: &Target) -> Self {
+        Self { shared, open: Vec::new(), budget: expansions::BUDGET, decodes: target.splits_loops }
     }
 
     pub fn open(&mut self, name: &str, kind: ScopeKind) {
@@ -135,7 +137,7 @@ impl Scopes {
         let shape = |placed: &Placed| self.open[placed.level].graph.builder.shape(placed.value);
         let shapes: SmallVec<[_; 4]> = operands.iter().map(shape).collect();
         let costs: SmallVec<[_; 4]> = (0..shapes.len())
-            .map(|number| expansions::repeatable_cost(op, &shapes, number))
+            .map(|number| expansions::repeatable_cost(op, &shapes, number, self.decodes))
             .collect();
         drop(shapes);
         let import = |(&operand, most_cost)| self.import_within(operand, level, most_cost);

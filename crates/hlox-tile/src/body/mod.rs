@@ -116,6 +116,8 @@ pub enum Op {
     /// The same, where the bits of each factor are so many narrower numbers, multiplied apart. Of
     /// bytes, the first factor's are signed, and the second's are not.
     GroupMma([OpId; 3], u8),
+    /// An instruction on each field of so many bits in two `u32`s.
+    Narrow(hlox_kernel::BinaryOp, u8, [OpId; 2]),
     /// The accumulator of this number, before a step.
     Accumulator(usize),
     /// The accumulator of this number, after all steps; in a scan, after this one.
@@ -138,7 +140,7 @@ impl Op {
         match self {
             Self::Axis | Self::Constant(..) | Self::Accumulator(_) | Self::Reduced(_) => 0,
             Self::Copy(_) => cost::LOAD,
-            Self::Mma(_) | Self::GroupMma(..) => hlox_ir::Op::Fma.cost().vector,
+            Self::Mma(_) | Self::GroupMma(..) | Self::Narrow(..) => hlox_ir::Op::Fma.cost().vector,
             Self::Number(..) | Self::Clamp(..) | Self::Start(..) => cost::INDEX,
             Self::Quotient(..) => cost::INDEX_DIVISION,
             Self::Map(op, _) => op.cost().vector,
@@ -150,6 +152,7 @@ impl Op {
         let direct = match self {
             Self::Start(operand, _) => std::slice::from_ref(operand),
             Self::Map(_, operands) => operands,
+            Self::Narrow(_, _, operands) => operands.as_slice(),
             Self::Mma(operands) | Self::GroupMma(operands, _) => operands.as_slice(),
             _ => &[],
         };

@@ -221,6 +221,10 @@ impl<'a> Lowering<'a> {
                 let [x, y, z] = [lhs, rhs, sum].map(|element| element.parts()[0]);
                 return Element::from_parts(sum.ty, &[self.b.group_fma([x, y, z], *steps)]);
             }
+            &Op::Narrow(op, bits, operands) => {
+                let [x, y] = operands.map(|operand| self.value(operand, slot).parts()[0]);
+                return Element::from_parts(ty, &[self.b.narrow(op, bits, x, y)]);
+            }
             Op::Map(function, operands) => {
                 let operands: SmallVec<[_; 3]> =
                     operands.iter().map(|&operand| self.value(operand, slot)).collect();

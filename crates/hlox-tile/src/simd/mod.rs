@@ -3,6 +3,7 @@
 //! `schedule` cuts an iteration space into blocks for the workers, and `partition` picks the shape
 //! of a tile.
 
+mod narrow;
 mod partition;
 mod schedule;
 

@@ -7,6 +7,7 @@
 
 use hlox_ir::{ElementType, Target, cost};
 
+use super::narrow::in_words;
 use crate::body::{Body, Op, OpId, Role, View};
 use crate::cover::{MAX_NEAR_STRIDE, cover, is_transposed, max_shuffled_stride};
 use crate::program::{Nest, Partition};
@@ -43,6 +44,11 @@ impl Tiler<'_> {
     /// Covers a body with the tiles that suit it best.
     pub fn tile(&self, mut body: Body) -> Nest {
         body.merge_axes();
+        let has_words = self.target.has_narrow_lanes && 4 * self.lanes == self.target.vector_bytes;
+        if let Some((words, axis)) = has_words.then(|| in_words(&body, self.lanes)).flatten() {
+            let partition = self.around(&words, &words.live(), Some(axis));
+            return cover(words, partition, self.lanes);
+        }
         let partition = self.choose(&body);
         body.prefetches = self.next_rows(&body, &partition).unwrap_or_default();
         cover(body, partition, self.lanes).with_sums_in_runs()

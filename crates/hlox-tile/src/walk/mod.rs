@@ -8,7 +8,7 @@ mod indexing;
 mod pieces;
 mod reductions;
 
-use hlox_ir::{Computation, Module, NodeId, Op, Value};
+use hlox_ir::{Computation, Module, Node, NodeId, Op, Target, Value};
 use rustc_hash::FxHashMap;
 
 use crate::body::{self, Body, Buffer, OpId, View};
@@ -31,8 +31,8 @@ pub struct Fusion<'a> {
     pub graph: &'a Computation,
     operands: Vec<Place>,
     results: Vec<Place>,
-    /// Whether it holds a dot or a convolution.
-    pub is_product: bool,
+    /// Its dot or convolution, if it has one.
+    pub product: Option<&'a Node>,
     /// For each concatenation, where each operand starts, and where the last ends.
     boundaries: FxHashMap<NodeId, Vec<i64>>,
 }
@@ -44,9 +44,20 @@ impl<'a> Fusion<'a> {
         operands: Vec<Place>,
         results: Vec<Place>,
     ) -> Self {
-        let is_product =
-            graph.nodes().iter().any(|node| matches!(node.op, Op::Dot(_) | Op::Convolution(_)));
-        Self { module, graph, operands, results, is_product, boundaries: pieces::boundaries(graph) }
+        let product =
+            graph.nodes().iter().find(|node| matches!(node.op, Op::Dot(_) | Op::Convolution(_)));
+        Self { module, graph, operands, results, product, boundaries: pieces::boundaries(graph) }
+    }
+
+    /// How many steps of its product one instruction could take, going by the types.
+    pub fn group_on(&self, target: &Target) -> usize {
+        self.product.map_or(1, |node| {
+            let factors = [0, 1].map(|side| self.graph.shape(node.operands[side]).element());
+            target.product_group(
+                factors,
+                self.graph.shape(node.results.get(0)).element().accumulator(),
+            )
+        })
     }
 
     /// Whether the fusion holds a concatenation or a pad.

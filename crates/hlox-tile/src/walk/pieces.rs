@@ -35,7 +35,9 @@ impl Walk<'_> {
     pub(super) fn concatenate(&mut self, value: Value, axis: usize, position: Position) -> OpId {
         let operands = &self.graph.node(value).operands;
         let starts = &self.fusion.boundaries[&self.graph.producer(value)];
-        if self.fusion.is_product {
+        if self.fusion.product.is_some()
+            && operands.iter().all(|&x| self.dims(x) == self.dims(operands[0]))
+        {
             return self.equal_pieces(operands, axis, position);
         }
         let (low, high) = self.body.range(&position[axis]);
@@ -59,8 +61,8 @@ impl Walk<'_> {
         chosen.expect("a concatenation has an operand")
     }
 
-    /// Only pieces of one size are fused into a product. A division tells them apart, so that the
-    /// domain is factored until the piece has an axis of its own.
+    /// In a product, a division tells pieces of one size apart. The domain is then factored until
+    /// the piece has an axis of its own, which can be unrolled.
     fn equal_pieces(&mut self, pieces: &[Value], axis: usize, mut position: Position) -> OpId {
         let number;
         (number, position[axis]) = self.body.divide(&position[axis], self.dims(pieces[0])[axis]);

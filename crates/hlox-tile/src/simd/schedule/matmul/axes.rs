@@ -87,11 +87,10 @@ impl<'a> Matmul<'a> {
             let step = depth.last().and_then(|&axis| stride(side, axis));
             step == Some(1) || step == Some(split.domain.unrolled.terms as i64)
         });
-        let nodes = fusion.graph.nodes();
         Some(Self {
             fusion,
             domain: &split.domain,
-            node: nodes.iter().find(|node| fusion.graph.reduced_dims(node).is_some())?,
+            node: fusion.product?,
             element: body[lhs].element,
             rows_are_one_run,
             column,
@@ -179,8 +178,7 @@ impl<'a> Matmul<'a> {
 
     /// How many steps one instruction can take, given where the left operand lies.
     pub fn group_on(&self, target: &Target) -> usize {
-        let types = [0, 1].map(|side| self.fusion.graph.shape(self.node.operands[side]).element());
-        let group = target.product_group(types, self.element);
+        let group = self.fusion.group_on(target);
         let fits = group > 1
             && self.walk_in_groups(group).and_then(|mut walk| walk.groups(self.node)).is_some();
         if fits { group } else { 1 }

@@ -13,7 +13,7 @@ use crate::simd::partition::Tiler;
 use crate::walk::Walk;
 
 /// With more rows, a packed panel repays its cost.
-const MAX_ROWS: usize = 16;
+const MAX_ROWS: usize = 32;
 
 /// The rows of the weights in a pass. Fewer would store the sums too often, and more would be too
 /// many runs for the caches to follow.
@@ -36,8 +36,9 @@ impl Scheduler<'_> {
             return None;
         }
         let registers = self.registers(matmul.element);
-        let fitting =
-            ((registers - 1) / (few_tile_rows(registers, rows) + 1)).clamp(1, MAX_VECTORS);
+        // Each vector needs a register for each row, and one for the weights if rows share them.
+        let each = few_tile_rows(registers, rows) + usize::from(rows > 1);
+        let fitting = ((registers - 1) / each).clamp(1, MAX_VECTORS);
         let usual = if fitting > 3 { 1 << fitting.ilog2() } else { fitting };
         (matmul.scheme, matmul.vectors) = (Scheme::Streamed, choice.vectors(usual).min(fitting));
 
