@@ -44,7 +44,7 @@ pub fn find_all(graph: &Computation, target: &Target) -> Vec<Region> {
         let Op::Dot(dot) = &node.op else { return false };
         let bytes = graph.shape(node.results.get(0)).count() * dot.element.accumulator().bytes();
         dot.element.is_float()
-            && bytes > 2 * target.caches.second
+            && bytes > target.caches.shared
             && (2..=MAX_DEPTH).contains(&depth(graph, node))
     };
     let seeds = Vec::from_iter(graph.nodes().iter().filter(|node| is_seed(node)));
