@@ -82,7 +82,7 @@ fn check_as_if_large(module: &Module, keeps_packed: bool, donated: &[usize]) {
         let isa = settings.isa.unwrap();
         let mut cpu = Cpu { target: hlox_codegen::target(isa, true), ..isa.into() };
         (cpu.target.caches, cpu.target.launch_cost) =
-            (Caches { line: 64, first: 2048, second: 8192, shared: 1 << 16 }, 16);
+            (Caches { line: 64, first: 2048, second: 8192, shared: 1 << 14 }, 16);
         let mut all = vec![cpu.clone()];
         let pairs = cpu.target.products.iter().position(|mma| mma.factors[0] == ElementType::S16);
         if let Some(at) = pairs.filter(|_| module.results()[0].element().is_integer()) {

@@ -13,7 +13,7 @@ use crate::rewriter::Rewriter;
 const MIN_BATCH: usize = 16;
 
 /// From so many rows and columns on, a matmul's tiles repay the transposes.
-const MIN_TRANSPOSED: usize = 48;
+const MIN_TRANSPOSED: usize = 12;
 
 /// For each operand, which batch axis is its last axis, if one is.
 fn last_batches(graph: &Computation, sides: &[Side; 2], operands: &[Value]) -> [Option<usize>; 2] {
@@ -56,7 +56,9 @@ pub(super) fn rewrite(b: &mut Rewriter, dot: &Dot, operands: &[Value], target: &
         // Otherwise the product would read through the transpose.
         moved[side] = b.add(Op::Barrier, &[transposed]);
     }
-    super::add(b, Op::Dot(from_sides(sides, dot.element)), &moved, target)[0]
+    let product = super::add(b, Op::Dot(from_sides(sides, dot.element)), &moved, target)[0];
+    // Nor should it write through one, as the program moves the batch back.
+    b.add(Op::Barrier, &[product])
 }
 
 /// The products have the result's axes, with the summed ones and then one batch axis at the end.

@@ -12,8 +12,11 @@ use crate::domain::Cover;
 use crate::simd::partition::Tiler;
 use crate::walk::Walk;
 
-/// With more rows, a packed panel repays its cost.
-const MAX_ROWS: usize = 32;
+/// With more rows, a packed panel repays its cost: if the weights may be cached, and if not.
+const MAX_ROWS: (usize, usize) = (8, 32);
+
+/// Weights of so many times a core's part of the shared cache come from memory.
+const UNCACHED: usize = 4;
 
 /// The rows of the weights in a pass. Fewer would store the sums too often, and more would be too
 /// many runs for the caches to follow.
@@ -31,8 +34,10 @@ impl Scheduler<'_> {
         let Tiler { lanes, target, choice, .. } = self.tiler;
         let ((rows, columns, depth), bytes) = (matmul.sizes(), matmul.element.bytes());
         let steps = depth * matmul.domain.unrolled.terms * matmul.batches();
-        let is_large = columns >= MIN_WIDTH / 2 && steps * columns * bytes >= target.caches.second;
-        if rows > MAX_ROWS || !is_large || !matmul.rhs_is_contiguous {
+        let size = steps * columns * bytes;
+        let is_large = columns >= MIN_WIDTH / 2 && size >= target.caches.second;
+        let most = if size < UNCACHED * target.caches.shared { MAX_ROWS.0 } else { MAX_ROWS.1 };
+        if rows > most || !is_large || !matmul.rhs_is_contiguous {
             return None;
         }
         let registers = self.registers(matmul.element);
