@@ -20,8 +20,8 @@ use crate::dots::sides;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// A product with no more rows is as fast on its weights as they are.
-const MAX_STREAMED_ROWS: usize = 16;
+/// A product with no more rows gains too little from a packed copy to repay its memory.
+const MAX_UNPACKED_ROWS: usize = 16;
 
 /// With more rows, packing takes too little of a product's time to repay a copy across a loop.
 const MAX_ROWS_IN_LOOPS: usize = 1024;
@@ -165,7 +165,7 @@ fn choose(
     let is_packed = group == 1 && dims[column] == width && column + 1 == dims.len();
     let is_read_whole =
         if group == 1 { weights.element() == sum } else { dims[last].is_multiple_of(group) };
-    if rows <= MAX_STREAMED_ROWS
+    if rows <= MAX_UNPACKED_ROWS
         || weights.bytes() <= target.caches.first
         || is_packed
         || !is_read_whole
