@@ -1,39 +1,42 @@
-//! Internal to hlox: factorisations of one dense matrix at a time, over faer.
+//! Internal to hlox: factorisations of one dense matrix at a time, with LAPACK's conventions.
 //!
-//! faer is slow to compile. So this crate depends on no other part of hlox, and none of its public
-//! functions is generic: each takes bytes, aligned for the [`Number`] that they hold.
-//!
-//! faer supplies products, substitution, and the eigenvalue and singular value solvers. LU and QR
-//! are written here on top of its products, because they must give what LAPACK gives: faer's LU
-//! divides by a zero pivot, and its QR skips dependent columns and scales reflectors otherwise.
-//! So is Cholesky, to run on the caller's threads, and the Schur form, which faer keeps private.
-//! On a CPU with only one of AVX2 and FMA, faer's products crash,
-//! so plain loops and Jacobi's method take the place of all that needs them.
-//!
-//! Subnormals must not be flushed: faer inverts complex numbers of ordinary size by way of them.
+//! No public routine is generic, so each is compiled once: it takes bytes, aligned for the [`Number`]
+//! that they hold. Subnormals must not be flushed, since the limits on tiny numbers count on them.
 
+mod bidiagonal;
+mod columns;
+mod cuppen;
 mod dispatch;
 mod eigen;
 mod householder;
-mod jacobi;
+mod iteration;
+mod lanes;
 mod lu;
 mod panels;
-mod products;
+mod product;
 mod reductions;
 mod reflector;
+mod rotations;
 mod scalar;
 mod schur;
+mod secular;
 mod spectral;
+mod substitution;
 mod triangular;
+mod tridiagonal;
+#[expect(unsafe_code, reason = "lends interleaved parts of one matrix")]
+mod view;
+mod work;
 
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use faer::{MatMut, MatRef, c32, c64};
+use num_complex::{Complex32, Complex64};
 
 pub use self::panels::Threads;
 use self::scalar::Scalar;
 pub use self::scalar::divide;
+use self::view::{View, ViewMut};
 
 /// The type of a matrix's entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +77,11 @@ pub struct Triangle {
     pub conjugates: bool,
 }
 
+impl Triangle {
+    const LOWER: Self =
+        Self { is_row_major: false, is_lower: true, unit_diagonal: false, conjugates: false };
+}
+
 /// There is no memory for this many bytes of work space.
 #[derive(Clone, Copy, Debug)]
 pub struct OutOfMemory(pub usize);
@@ -89,8 +97,8 @@ macro_rules! with_type {
         match $number {
             Number::F32 => with_type!(@ $T = f32, $body),
             Number::F64 => with_type!(@ $T = f64, $body),
-            Number::C64 => with_type!(@ $T = c32, $body),
-            Number::C128 => with_type!(@ $T = c64, $body),
+            Number::C64 => with_type!(@ $T = Complex32, $body),
+            Number::C128 => with_type!(@ $T = Complex64, $body),
         }
     };
     (@ $T:ident = $type:ty, $body:expr) => {{
@@ -143,22 +151,30 @@ impl Matrix {
         is_lower: bool,
         wants_vectors: bool,
         values: &mut [u8],
+        threads: Threads,
     ) -> Result<bool> {
         with_type!(self.number, T => {
-            spectral::eigh::<T>(self.view_mut(a), is_lower, wants_vectors, cast_slice_mut(values))
+            let (a, values) = (self.view_mut(a), cast_slice_mut(values));
+            spectral::eigh::<T>(a, [is_lower, wants_vectors], values, threads)
         })
     }
 
     /// The real singular values, in decreasing order, and `U` and `Vᴴ`, which are thin or full as
     /// their lengths say. Returns whether they were found: if not, they are all NaN.
-    pub fn svd(self, a: &[u8], values: &mut [u8], vectors: Option<[&mut [u8]; 2]>) -> Result<bool> {
+    pub fn svd(
+        self,
+        a: &[u8],
+        values: &mut [u8],
+        vectors: Option<[&mut [u8]; 2]>,
+        threads: Threads,
+    ) -> Result<bool> {
         with_type!(self.number, T => {
             let vectors = vectors.map(|[u, vh]| {
                 let columns = u.len() / size_of::<T>() / self.rows;
                 let rows = vh.len() / size_of::<T>() / self.columns;
                 [Self { columns, ..self }.view_mut(u), Self { rows, ..self }.view_mut(vh)]
             });
-            spectral::svd::<T>(self.view(a), cast_slice_mut(values), vectors)
+            spectral::svd::<T>(self.view(a), cast_slice_mut(values), vectors, threads)
         })
     }
 
@@ -191,7 +207,7 @@ impl Matrix {
         let rows = if flags[0] { self.rows } else { self.columns };
         with_type!(self.number, T => {
             let (reflectors, taus) = (numbers(reflectors), numbers(taus));
-            let reflectors = MatRef::from_column_major_slice(&reflectors[..rows * taus.len()], rows, taus.len());
+            let reflectors = View::new(&reflectors[..rows * taus.len()], rows, taus.len());
             reductions::times_q::<T>(reflectors, taus, self.view_mut(c), flags);
         });
     }
@@ -222,20 +238,20 @@ impl Matrix {
         })
     }
 
-    fn view<T: bytemuck::Pod>(self, bytes: &[u8]) -> MatRef<'_, T> {
+    fn view<T: bytemuck::Pod>(self, bytes: &[u8]) -> View<'_, T> {
         if self.is_row_major {
-            MatRef::from_row_major_slice(cast_slice(bytes), self.rows, self.columns)
+            View::new(cast_slice(bytes), self.columns, self.rows).transposed()
         } else {
-            MatRef::from_column_major_slice(cast_slice(bytes), self.rows, self.columns)
+            View::new(cast_slice(bytes), self.rows, self.columns)
         }
     }
 
-    fn view_mut<T: bytemuck::Pod>(self, bytes: &mut [u8]) -> MatMut<'_, T> {
+    fn view_mut<T: bytemuck::Pod>(self, bytes: &mut [u8]) -> ViewMut<'_, T> {
         let entries = cast_slice_mut(bytes);
         if self.is_row_major {
-            MatMut::from_column_major_slice_mut(entries, self.columns, self.rows).transpose_mut()
+            ViewMut::new(entries, self.columns, self.rows).transposed()
         } else {
-            MatMut::from_column_major_slice_mut(entries, self.rows, self.columns)
+            ViewMut::new(entries, self.rows, self.columns)
         }
     }
 }
@@ -250,8 +266,8 @@ fn numbers_mut<T: bytemuck::Pod>(bytes: &mut [u8]) -> &mut [T] {
 }
 
 /// Tells whether there were any.
-fn store<T: Scalar>(found: Option<Vec<c64>>, [values, imaginary]: Eigenvalues) -> bool {
-    let value = |at: usize| found.as_ref().map_or(c64::nan(), |all| all[at]);
+fn store<T: Scalar>(found: Option<Vec<Complex64>>, [values, imaginary]: Eigenvalues) -> bool {
+    let value = |at: usize| found.as_ref().map_or(Complex64::nan(), |all| all[at]);
     numbers_mut(values).iter_mut().enumerate().for_each(|(at, own)| *own = T::narrow(value(at)));
     numbers_mut(imaginary).iter_mut().enumerate().for_each(|(at, own)| *own = T::of(value(at).im));
     found.is_some()

@@ -2,49 +2,45 @@
 
 use std::ops::Range;
 
-use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
-
 use crate::Result;
-use crate::panels::{Work, assign};
+use crate::columns::length;
 use crate::reflector::Reflector;
 use crate::scalar::Scalar;
+use crate::view::{View, ViewMut};
+use crate::work::Work;
 
 /// Leaves `Qᴴ a Q`, which is zero below its first subdiagonal, with the reflectors in that place.
 /// Outside the `active` rows and columns, `a` must be triangular already.
-pub fn hessenberg<T: Scalar>(mut a: MatMut<T>, active: Range<usize>, taus: &mut [T]) {
+pub fn hessenberg<T: Scalar>(mut a: ViewMut<T>, active: Range<usize>, taus: &mut [T]) {
     taus.fill(T::of(0.0));
     for below in active.start + 1..active.end {
-        let reflector = Reflector::of(a.rb_mut().get_mut(below..active.end, below - 1));
-        reflector.on_columns(a.rb_mut().get_mut(..active.end, below..));
-        reflector.on_rows(a.rb_mut().get_mut(below.., below..));
+        let reflector = Reflector::of(&mut a.column_mut(below - 1)[below..active.end]);
+        reflector.on_columns(a.part_mut(..active.end, below..));
+        reflector.on_rows(a.part_mut(below.., below..));
         taus[below - 1] = reflector.tau;
     }
 }
 
-/// The Hessenberg form of a self-adjoint matrix is real and tridiagonal. LAPACK treats the upper
-/// triangle as it does the lower with all rows and columns in reverse.
+/// LAPACK treats the upper triangle as it does the lower with all rows and columns in reverse.
 pub fn tridiagonal<T: Scalar>(
-    a: MatMut<T>,
+    mut a: ViewMut<T>,
     is_lower: bool,
     [diagonal, beside]: [&mut [T::Part]; 2],
     taus: &mut [T],
 ) -> Result {
-    let (order, mut a) = (a.nrows(), if is_lower { a } else { a.reverse_rows_and_cols_mut() });
-    let mut whole = Work::new(order, order)?;
-    assign(whole.view_mut(), |row, column| match row.cmp(&column) {
-        std::cmp::Ordering::Less => a[(column, row)].conjugate(),
-        std::cmp::Ordering::Equal => T::of(a[(row, row)].widen().re),
-        std::cmp::Ordering::Greater => a[(row, column)],
-    });
-    hessenberg(whole.view_mut(), 0..order, taus);
-    for (column, entry) in diagonal.iter_mut().enumerate() {
-        (column..order).for_each(|row| a[(row, column)] = whole.view()[(row, column)]);
-        a[(column, column)] = T::of(a[(column, column)].widen().re);
-        *entry = Scalar::narrow(a[(column, column)].widen());
+    let order = a.rows();
+    let place = |at: usize| if is_lower { at } else { order - 1 - at };
+    let mut lower = Work::of(order, order, |row, column| a[(place(row), place(column))])?;
+    crate::tridiagonal::reduce(lower.view_mut(), taus)?;
+    let lower = lower.view();
+    for column in 0..order {
+        (column..order).for_each(|row| a[(place(row), place(column))] = lower[(row, column)]);
     }
-    (0..order - 1)
-        .for_each(|column| beside[column] = Scalar::narrow(a[(column + 1, column)].widen()));
+    for (below, entries) in [&mut *diagonal, beside].into_iter().enumerate() {
+        for (column, entry) in entries.iter_mut().enumerate() {
+            *entry = Scalar::narrow(lower[(column + below, column)].widen());
+        }
+    }
     if !is_lower {
         diagonal.reverse();
         beside.reverse();
@@ -55,51 +51,50 @@ pub fn tridiagonal<T: Scalar>(
 
 /// QR in which each step takes the longest column that is left. Those whose entry of `order` is not
 /// zero go first. `order` ends with the number of each column, from 1.
-pub fn pivoted_qr<T: Scalar>(mut a: MatMut<T>, order: &mut [i32], taus: &mut [T]) {
+pub fn pivoted_qr<T: Scalar>(mut a: ViewMut<T>, order: &mut [i32], taus: &mut [T]) {
     let fixed: Vec<_> = (0..order.len()).filter(|&column| order[column] != 0).collect();
     order.iter_mut().zip(1..).for_each(|(entry, number)| *entry = number);
-    let mut swap = |a: MatMut<T>, first, second| {
-        faer::perm::swap_cols_idx(a, first, second);
+    let mut swap = |a: ViewMut<T>, first, second| {
+        swap_rows(a.transposed(), first, second);
         order.swap(first, second);
     };
-    fixed.iter().enumerate().for_each(|(place, &column)| swap(a.rb_mut(), place, column));
+    fixed.iter().enumerate().for_each(|(place, &column)| swap(a.reborrow(), place, column));
     for (step, tau) in taus.iter_mut().enumerate() {
         if step >= fixed.len() {
-            let length =
-                |column: usize| T::from_real_impl(&a.rb().get(step.., column).norm_l2()).size();
-            let lengths = (step..a.ncols()).rev().map(|column| (length(column), column));
+            let length = |column: usize| length(&a.view().column(column)[step..]);
+            let lengths = (step..a.columns()).rev().map(|column| (length(column), column));
             let longest = lengths.max_by(|x, y| x.0.total_cmp(&y.0)).map_or(step, |own| own.1);
-            swap(a.rb_mut(), step, longest);
+            swap(a.reborrow(), step, longest);
         }
-        let reflector = Reflector::of(a.rb_mut().get_mut(step.., step));
-        reflector.on_rows(a.rb_mut().get_mut(step.., step + 1..));
+        let reflector = Reflector::of(&mut a.column_mut(step)[step..]);
+        reflector.on_rows(a.part_mut(step.., step + 1..));
         *tau = reflector.tau;
     }
 }
 
 /// Multiplies `c` by the `Q` of some reflectors or by its adjoint, from one side.
 pub fn times_q<T: Scalar>(
-    reflectors: MatRef<T>,
+    reflectors: View<T>,
     taus: &[T],
-    mut c: MatMut<T>,
+    mut c: ViewMut<T>,
     [is_left, is_adjoint]: [bool; 2],
 ) {
     for turn in 0..taus.len() {
         let step = if is_left == is_adjoint { turn } else { taus.len() - 1 - turn };
-        let rest = (step + 1..reflectors.nrows()).map(|row| reflectors[(row, step)]);
+        let rest = (step + 1..reflectors.rows()).map(|row| reflectors[(row, step)]);
         let own = Reflector::stored(rest, taus[step]);
         let own = if is_left == is_adjoint { own } else { own.adjoint() };
         match is_left {
-            true => own.on_rows(c.rb_mut().get_mut(step.., ..)),
-            false => own.on_columns(c.rb_mut().get_mut(.., step..)),
+            true => own.on_rows(c.part_mut(step.., ..)),
+            false => own.on_columns(c.part_mut(.., step..)),
         }
     }
 }
 
 /// Gaussian elimination with partial pivoting. Entry `i` of each diagonal is in row `i`. Gives the
 /// first step whose pivot is zero, from 1, or else 0.
-pub fn solve_tridiagonal<T: Scalar>(diagonals: [&mut [T]; 3], mut b: MatMut<T>) -> i32 {
-    let ([lower, main, upper], order, zero) = (diagonals, b.nrows(), T::of(0.0));
+pub fn solve_tridiagonal<T: Scalar>(diagonals: [&mut [T]; 3], mut b: ViewMut<T>) -> i32 {
+    let ([lower, main, upper], order, zero) = (diagonals, b.rows(), T::of(0.0));
     for row in 0..order {
         let next = row + 1;
         // A swap fills a second upper diagonal, which takes the lower one's place.
@@ -109,13 +104,13 @@ pub fn solve_tridiagonal<T: Scalar>(diagonals: [&mut [T]; 3], mut b: MatMut<T>) 
                 [lower[next], main[next], if next + 1 < order { upper[next] } else { zero }];
             if other[0].size() > pivot[0].size() {
                 std::mem::swap(&mut pivot, &mut other);
-                faer::perm::swap_rows_idx(b.rb_mut(), row, next);
+                swap_rows(b.reborrow(), row, next);
             }
             let factor = other[0].over(pivot[0]);
             [main[row], upper[row], lower[next]] = pivot;
             (main[next], upper[next]) =
                 (other[1] - factor * pivot[1], other[2] - factor * pivot[2]);
-            for column in 0..b.ncols() {
+            for column in 0..b.columns() {
                 b[(next, column)] = b[(next, column)] - factor * b[(row, column)];
             }
         }
@@ -123,7 +118,7 @@ pub fn solve_tridiagonal<T: Scalar>(diagonals: [&mut [T]; 3], mut b: MatMut<T>) 
             return next as i32;
         }
     }
-    for column in 0..b.ncols() {
+    for column in 0..b.columns() {
         let mut later = [zero; 2];
         for row in (0..order).rev() {
             let second = lower.get(row + 1).copied().unwrap_or(zero);
@@ -134,4 +129,10 @@ pub fn solve_tridiagonal<T: Scalar>(diagonals: [&mut [T]; 3], mut b: MatMut<T>) 
         }
     }
     0
+}
+
+fn swap_rows<T: Scalar>(mut a: ViewMut<T>, first: usize, second: usize) {
+    for column in 0..a.columns() {
+        (a[(first, column)], a[(second, column)]) = (a[(second, column)], a[(first, column)]);
+    }
 }

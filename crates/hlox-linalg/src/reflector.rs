@@ -1,10 +1,8 @@
 //! One reflector `H = I - τ v vᴴ`, for the algorithms that take them one at a time.
 
-use faer::reborrow::ReborrowMut;
-use faer::{ColMut, MatMut};
-
 use crate::householder::make_reflector;
 use crate::scalar::Scalar;
+use crate::view::ViewMut;
 
 pub struct Reflector<T> {
     /// It starts with 1.
@@ -15,14 +13,9 @@ pub struct Reflector<T> {
 impl<T: Scalar> Reflector<T> {
     /// The one for which `Hᴴ x` is a real number and then zeros. `x` becomes that number and then
     /// the rest of `v`, as LAPACK stores it.
-    pub fn of(mut x: ColMut<T>) -> Self {
-        let tau = make_reflector(x.rb_mut());
-        Self::stored((1..x.nrows()).map(|row| x[row]), tau)
-    }
-
-    /// The same for numbers that are not in a matrix.
-    pub fn of_numbers(x: &mut [T]) -> Self {
-        Self::of(ColMut::from_slice_mut(x))
+    pub fn of(x: &mut [T]) -> Self {
+        let tau = make_reflector(x);
+        Self::stored(x[1..].iter().copied(), tau)
     }
 
     pub fn stored(rest: impl Iterator<Item = T>, tau: T) -> Self {
@@ -34,8 +27,8 @@ impl<T: Scalar> Reflector<T> {
     }
 
     /// Replaces the first rows of `a` with `Hᴴ a`.
-    pub fn on_rows(&self, mut a: MatMut<T>) {
-        for column in (0..a.ncols()).filter(|_| self.tau.size() != 0.0) {
+    pub fn on_rows(&self, mut a: ViewMut<T>) {
+        for column in (0..a.columns()).filter(|_| self.tau.size() != 0.0) {
             let terms = self.v.iter().enumerate().map(|(row, v)| v.conjugate() * a[(row, column)]);
             let factor = self.tau.conjugate() * terms.fold(T::of(0.0), |sum, term| sum + term);
             self.v.iter().enumerate().for_each(|(row, &v)| a[(row, column)] -= factor * v);
@@ -43,11 +36,11 @@ impl<T: Scalar> Reflector<T> {
     }
 
     /// Replaces the first columns of `a` with `a H`.
-    pub fn on_columns(&self, mut a: MatMut<T>) {
+    pub fn on_columns(&self, mut a: ViewMut<T>) {
         if self.tau.size() == 0.0 {
             return;
         }
-        let mut sums = vec![T::of(0.0); a.nrows()];
+        let mut sums = vec![T::of(0.0); a.rows()];
         for (column, &v) in self.v.iter().enumerate() {
             sums.iter_mut().enumerate().for_each(|(row, sum)| *sum += a[(row, column)] * v);
         }

@@ -1,29 +1,36 @@
 //! What the algorithms need of a real or a complex number.
 
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, AddAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use bytemuck::Pod;
-use faer::traits::ComplexField;
-use faer::{c32, c64};
+use fearless_simd::SimdFloatElement;
+use num_complex::{Complex32, Complex64};
 
 pub trait Scalar:
-    ComplexField
-    + Pod
+    Pod
+    + Send
+    + Sync
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>
     + Neg<Output = Self>
+    + AddAssign
+    + SubAssign
+    + MulAssign
 {
     /// The type of the real part.
-    type Part: Scalar;
+    type Part: Scalar + SimdFloatElement;
     /// The type of this kind in double precision.
     type Wide: Scalar;
     /// A power of two, above which a number's rounding error is still normal.
     const TINY: f64;
+    /// The real numbers in one of these.
+    const PARTS: usize = size_of::<Self>() / size_of::<Self::Part>();
+    const IS_REAL: bool = Self::PARTS == 1;
 
     /// The nearest value. A real type drops the imaginary part.
-    fn narrow(number: c64) -> Self;
-    fn widen(self) -> c64;
+    fn narrow(number: Complex64) -> Self;
+    fn widen(self) -> Complex64;
     fn conjugate(self) -> Self;
     fn over(self, divisor: Self) -> Self;
     /// `|re| + |im|`, by which LAPACK chooses pivots.
@@ -34,7 +41,7 @@ pub trait Scalar:
     }
 
     fn nan() -> Self {
-        Self::narrow(c64::new(f64::NAN, f64::NAN))
+        Self::narrow(Complex64::new(f64::NAN, f64::NAN))
     }
 }
 
@@ -45,11 +52,11 @@ macro_rules! real_and_complex {
             type Wide = f64;
             const TINY: f64 = (Self::MIN_POSITIVE / Self::EPSILON) as f64;
 
-            fn narrow(number: c64) -> Self {
+            fn narrow(number: Complex64) -> Self {
                 number.re as Self
             }
 
-            fn widen(self) -> c64 {
+            fn widen(self) -> Complex64 {
                 f64::from(self).into()
             }
 
@@ -68,15 +75,15 @@ macro_rules! real_and_complex {
 
         impl Scalar for $complex {
             type Part = $real;
-            type Wide = c64;
+            type Wide = Complex64;
             const TINY: f64 = <$real>::TINY;
 
-            fn narrow(number: c64) -> Self {
+            fn narrow(number: Complex64) -> Self {
                 Self::new(number.re as $real, number.im as $real)
             }
 
-            fn widen(self) -> c64 {
-                c64::new(self.re.into(), self.im.into())
+            fn widen(self) -> Complex64 {
+                Complex64::new(self.re.into(), self.im.into())
             }
 
             fn conjugate(self) -> Self {
@@ -101,8 +108,8 @@ macro_rules! real_and_complex {
         }
     };
 }
-real_and_complex!(f32, c32);
-real_and_complex!(f64, c64);
+real_and_complex!(f32, Complex32);
+real_and_complex!(f64, Complex64);
 
 /// A quotient that does not overflow early, even of complex numbers.
 #[inline(always)]

@@ -6,14 +6,14 @@
 
 use std::ops::Range;
 
-use faer::reborrow::ReborrowMut;
-use faer::{MatMut, c64};
+use num_complex::Complex64;
 
 use crate::Result;
-use crate::panels::{Work, assign};
 use crate::reductions::{hessenberg, times_q};
 use crate::reflector::Reflector;
 use crate::scalar::Scalar;
+use crate::view::ViewMut;
+use crate::work::{Work, assign};
 
 /// After so many sweeps without a split, one with other shifts breaks a cycle.
 const SWEEPS_BEFORE_A_CHANGE: usize = 10;
@@ -29,11 +29,11 @@ impl<W: Scalar> Schur<W> {
     /// The form of a finite matrix of moderate size, unless the sweeps do not converge. Outside the
     /// `active` rows and columns, it is triangular already.
     pub fn of(mut t: Work<W>, active: Range<usize>) -> Result<Option<Self>> {
-        let order = t.view().nrows();
+        let order = t.view().rows();
         let (mut z, mut taus) = (Work::new(order, order)?, vec![W::of(0.0); order - 1]);
         hessenberg(t.view_mut(), active, &mut taus);
         assign(z.view_mut(), |row, column| W::of(f64::from(row == column)));
-        times_q(t.view().get(1.., ..), &taus, z.view_mut().get_mut(1.., 1..), [true, false]);
+        times_q(t.view().part(1.., ..), &taus, z.view_mut().part(1.., 1..), [true, false]);
         for column in 0..order {
             (column + 2..order).for_each(|row| t.view_mut()[(row, column)] = W::of(0.0));
         }
@@ -41,18 +41,18 @@ impl<W: Scalar> Schur<W> {
         Ok(own.iterate().then_some(own))
     }
 
-    pub fn at(&self, row: usize, column: usize) -> c64 {
+    pub fn at(&self, row: usize, column: usize) -> Complex64 {
         self.t.view()[(row, column)].widen()
     }
 
-    fn set(&mut self, row: usize, column: usize, value: c64) {
+    fn set(&mut self, row: usize, column: usize, value: Complex64) {
         self.t.view_mut()[(row, column)] = W::narrow(value);
     }
 
     /// In the order of the diagonal. Of a conjugate pair, the one above the real axis is first.
-    pub fn eigenvalues(&self) -> Vec<c64> {
-        let mut values = Vec::from_iter((0..self.t.view().nrows()).map(|at| self.at(at, at)));
-        for at in (1..values.len()).filter(|&at| self.at(at, at - 1) != c64::ZERO) {
+    pub fn eigenvalues(&self) -> Vec<Complex64> {
+        let mut values = Vec::from_iter((0..self.t.view().rows()).map(|at| self.at(at, at)));
+        for at in (1..values.len()).filter(|&at| self.at(at, at - 1) != Complex64::ZERO) {
             values[at - 1].im =
                 self.at(at, at - 1).norm().sqrt() * self.at(at - 1, at).norm().sqrt();
             values[at].im = -values[at - 1].im;
@@ -62,11 +62,11 @@ impl<W: Scalar> Schur<W> {
 
     /// Takes a Hessenberg matrix to the Schur form, and tells whether that worked.
     pub fn iterate(&mut self) -> bool {
-        let (mut end, mut sweeps) = (self.t.view().nrows(), 0);
+        let (mut end, mut sweeps) = (self.t.view().rows(), 0);
         while end > 0 && sweeps < MAX_SWEEPS {
             let start = (1..end).rfind(|&row| self.is_negligible(row)).unwrap_or(0);
             if start > 0 {
-                self.set(start, start - 1, c64::ZERO);
+                self.set(start, start - 1, Complex64::ZERO);
             }
             if end - start > 2 {
                 sweeps += 1;
@@ -86,7 +86,7 @@ impl<W: Scalar> Schur<W> {
         let mut near = size(row - 1, row - 1) + size(row, row);
         if near == 0.0 {
             let others = [row - 1, row + 1].into_iter();
-            let others = others.filter(|other| (1..self.t.view().nrows()).contains(other));
+            let others = others.filter(|other| (1..self.t.view().rows()).contains(other));
             near = others.map(|other| size(other, other - 1)).sum();
         }
         size(row, row - 1) <= W::TINY.max(f64::EPSILON * near)
@@ -94,7 +94,7 @@ impl<W: Scalar> Schur<W> {
 
     /// The `z` for which the block at a row has the eigenvalue `d + z` and the eigenvector `[z, c]`.
     /// Its other eigenvalue, `d - b c / z`, is the one that is nearer to `d`.
-    fn offset(&self, row: usize) -> c64 {
+    fn offset(&self, row: usize) -> Complex64 {
         let [a, b, c, d] = self.block(row);
         let scale = [a - d, b, c].iter().fold(W::TINY, |most, own| most.max(own.l1_norm()));
         let half = (a - d) / scale / 2.0;
@@ -102,21 +102,21 @@ impl<W: Scalar> Schur<W> {
         (if (half.conj() * root).re < 0.0 { half - root } else { half + root }) * scale
     }
 
-    fn block(&self, row: usize) -> [c64; 4] {
+    fn block(&self, row: usize) -> [Complex64; 4] {
         [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(down, right)| self.at(row + down, row + right))
     }
 
-    fn shifts(&self, end: usize, is_exceptional: bool) -> [c64; 2] {
+    fn shifts(&self, end: usize, is_exceptional: bool) -> [Complex64; 2] {
         let ([_, b, c, d], z) = (self.block(end - 2), self.offset(end - 2));
         if is_exceptional {
             let size = c.l1_norm() + self.at(end - 2, end - 3).l1_norm();
-            return [0.66, -0.66].map(|im| d + c64::new(0.75, im) * size);
+            return [0.66, -0.66].map(|im| d + Complex64::new(0.75, im) * size);
         }
-        let nearer = if z == c64::ZERO { d } else { d - b * c.over(z) };
+        let nearer = if z == Complex64::ZERO { d } else { d - b * c.over(z) };
         [nearer, if W::IS_REAL { nearer.conj() } else { nearer }]
     }
 
-    fn sweep(&mut self, Range { start, end }: Range<usize>, [first, second]: [c64; 2]) {
+    fn sweep(&mut self, Range { start, end }: Range<usize>, [first, second]: [Complex64; 2]) {
         // The first column of `(T - first) (T - second)`, scaled against underflow.
         let [a, b, c, d] = self.block(start);
         let scale = (a - second).l1_norm() + c.l1_norm();
@@ -129,7 +129,7 @@ impl<W: Scalar> Schur<W> {
                 Vec::from_iter((row..end.min(row + 3)).map(|at| self.t.view()[(at, row - 1)]));
             self.reflect(row, &mut bulge, end);
             self.set(row, row - 1, bulge[0].widen());
-            (row + 1..row + bulge.len()).for_each(|at| self.set(at, row - 1, c64::ZERO));
+            (row + 1..row + bulge.len()).for_each(|at| self.set(at, row - 1, Complex64::ZERO));
         }
     }
 
@@ -148,15 +148,15 @@ impl<W: Scalar> Schur<W> {
                 &mut [self.offset(row), self.at(row + 1, row)].map(W::narrow),
                 row + 2,
             );
-            self.set(row + 1, row, c64::ZERO);
+            self.set(row + 1, row, Complex64::ZERO);
         }
     }
 
     /// Changes the basis from a row on, so that its first vector is along `x`.
     fn reflect(&mut self, row: usize, x: &mut [W], end: usize) {
-        let (reflector, mut t): (_, MatMut<W>) = (Reflector::of_numbers(x), self.t.view_mut());
-        reflector.on_rows(t.rb_mut().get_mut(row.., row..));
-        reflector.on_columns(t.get_mut(..end.min(row + 4), row..));
-        reflector.on_columns(self.z.view_mut().get_mut(.., row..));
+        let (reflector, mut t): (_, ViewMut<W>) = (Reflector::of(x), self.t.view_mut());
+        reflector.on_rows(t.part_mut(row.., row..));
+        reflector.on_columns(t.part(..end.min(row + 4), row..));
+        reflector.on_columns(self.z.view_mut().part(.., row..));
     }
 }

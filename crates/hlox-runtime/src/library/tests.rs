@@ -294,9 +294,13 @@ fn triangular_solves_with_every_option() {
         check(element, [1, 6, 1030], 1, MatrixOp::None);
     }
     for (flags, &matrix_op) in (0..8).flat_map(|n| MatrixOp::ALL.iter().map(move |op| (n, op))) {
-        check([F32, F64, C64, C128][usize::from(flags % 5 % 4)], [2, 66, 3], flags, matrix_op);
+        for element in [F32, F64, C64, C128] {
+            check(element, [1, 66, 3], flags, matrix_op);
+            check(element, [1, 66, 7], flags, matrix_op);
+        }
     }
     check(F32, [1, 110, 100], 3, MatrixOp::None);
+    check(C64, [2, 70, 37], 0, MatrixOp::Adjoint);
 }
 
 #[test]

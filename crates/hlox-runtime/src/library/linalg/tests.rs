@@ -99,6 +99,50 @@ fn matrices(element: ElementType, rows: usize, columns: usize) -> [Dense; 7] {
     [scaled(1.0), low_rank, scaled(1.0 / extreme), scaled(extreme), diagonal, ones, scaled(0.0)]
 }
 
+/// Square matrices on which iterations stall, overflow, or lose the orthogonality of close values.
+fn hard_matrices(element: ElementType, order: usize, seed: u64) -> Vec<Dense> {
+    let mut random = SmallRng::seed_from_u64(seed);
+    let dense = Dense::random(element, order, order);
+    let digits = if element.real() == F32 { 15.0 } else { 140.0 };
+    let banded = |diagonal: &mut dyn FnMut(usize) -> f64, beside: &dyn Fn(usize) -> f64| {
+        let near = |i: usize, j| if i.abs_diff(j) == 1 { beside(i.min(j)) } else { 0.0 };
+        Dense::new(order, order, |i, j| if i == j { diagonal(i) } else { near(i, j) }.into())
+    };
+    let upper = |a: Dense| Dense::new(order, order, |i, j| a.at(i, j) * f64::from(i <= j));
+    let graded = |power: &dyn Fn(usize) -> f64| {
+        Dense::new(order, order, |i, j| dense.at(i, j) * 10f64.powf(-power(i) - power(j)))
+    };
+    let (slope, glue) = (random.random_range(0.0..digits), 0.1f64.powi(random.random_range(0..18)));
+    let place = |i: usize| i as f64 / order as f64;
+    let wild = Vec::from_iter((0..2 * order).map(|_| 10f64.powf(-random.random_range(0.0..slope))));
+    let mut matrices = vec![
+        banded(&mut |_| 2.0, &|_| -1.0),
+        banded(&mut |_| 0.0, &|_| 1.0),
+        banded(&mut |_| 1.0, &|_| glue),
+        // Wilkinson's, whose values come in close pairs, and copies of it glued together.
+        banded(&mut |i| i.abs_diff(order / 2) as f64, &|_| 1.0),
+        banded(&mut |i| (i % 21).abs_diff(10) as f64, &|i| if i % 21 == 20 { glue } else { 1.0 }),
+        banded(&mut |i| wild[i], &|i| wild[order + i]),
+        banded(&mut |_| 0.0, &|i| wild[i].powi(2)),
+        upper(banded(&mut |i| wild[i].powi(2), &|i| wild[order + i].powi(2))),
+        upper(banded(&mut |_| random.random_range(0..3).into(), &|_| 1.0)),
+        upper(banded(&mut |_| 1.0, &|_| glue)),
+        graded(&|i| slope * place(i)),
+        graded(&|i| slope * (1.0 - place(i))),
+        graded(&|i| slope * (2.0 * place(i) - 1.0).abs()),
+        graded(&|i| slope * (1.0 - (2.0 * place(i) - 1.0).abs())),
+        graded(&|i| -wild[i].log10()),
+        Dense::new(order, order, |i, j| (1.0 / (1 + i + j) as f64).into()),
+        Dense::new(order, order, |i, j| dense.at(i, j) * glue + f64::from(i == j)),
+    ];
+    matrices.push(Dense::new(order, order, |_, _| f64::from(random.random_ratio(1, 20)).into()));
+    // Three values, each repeated.
+    let q = Dense::read(&eigh_of(&dense.write(element), 'L')[0]);
+    let values = Dense::diagonal(order, order, |i| ((i % 3) as f64).into());
+    matrices.push(q.times(&values).times(&q.adjoint()));
+    matrices
+}
+
 /// Calls a routine in place on one thread, and out of place on several.
 fn call(
     routine: &str,
@@ -227,6 +271,49 @@ fn singular_values() {
             matrices(element, rows, columns).iter().for_each(|a| check_svd(element, a, mode));
         }
     }
+}
+
+#[test]
+fn hard_spectra() {
+    for (seed, (element, order)) in
+        (0..).zip([(F64, 2), (F32, 5), (C128, 11), (F64, 22), (F64, 53)])
+    {
+        for a in hard_matrices(element, order, seed) {
+            check_eigh(element, &a, 'U');
+            check_svd(element, &a, 'S');
+        }
+    }
+}
+
+#[test]
+fn large_spectra_are_shared_among_threads() {
+    check_eigh(F64, &Dense::random(F64, 230, 230), 'L');
+    check_eigh(C64, &Dense::random(C64, 100, 100), 'U');
+    for (element, rows, columns, mode) in
+        [(F64, 110, 100, 'S'), (C128, 70, 33, 'A'), (F32, 35, 80, 'S')]
+    {
+        check_svd(element, &Dense::random(element, rows, columns), mode);
+    }
+}
+
+#[test]
+fn a_block_of_small_entries_keeps_its_digits() {
+    let (order, small) = (60, 1e-200);
+    let a = Dense::new(order + 1, order + 1, |i, j| {
+        match (i.max(j) == order, i.abs_diff(j)) {
+            (true, 0) => 1.0,
+            (false, 0) => 2.0 * small,
+            (false, 1) => -small,
+            _ => 0.0,
+        }
+        .into()
+    });
+    let angle = |k: usize| (k + 1) as f64 * std::f64::consts::PI / (order + 1) as f64;
+    let expected = Dense::new(1, order, |_, k| (small * (2.0 - 2.0 * angle(k).cos())).into());
+    let values = Dense::read(&eigh_of(&a.write(F64), 'L')[1]);
+    Dense::new(1, order, |_, k| values.entries[k]).assert_near(&expected, F64);
+    let values = Dense::read(&svd_of(&a.write(F64), 'S')[1]);
+    Dense::new(1, order, |_, k| values.entries[order - k]).assert_near(&expected, F64);
 }
 
 #[test]

@@ -123,8 +123,8 @@ fn eigh(call: &Call) -> Result<Box<dyn Handler>> {
     let is_lower = call.letter("uplo", "LU")? == 'L';
     call.expect(&[], &[call.array(call.element.real(), &[rows]), call.status()])?;
     call.handler(&[0], move |batch, workers, _, [a, values, info]| {
-        batch.for_each(workers, [], [a, values, info], |[], [a, values, info], _| {
-            let is_solved = batch.matrix.eigh(a, is_lower, wants_vectors, values)?;
+        batch.for_each(workers, [], [a, values, info], |[], [a, values, info], threads| {
+            let is_solved = batch.matrix.eigh(a, is_lower, wants_vectors, values, threads)?;
             *from_bytes_mut(info) = i32::from(!is_solved);
             Ok(())
         })
@@ -143,10 +143,16 @@ fn svd(call: &Call) -> Result<Box<dyn Handler>> {
     let values = call.array(call.element.real(), &[count]);
     call.expect(&[], &[values, u, vh, call.status()])?;
     call.handler(&[0], move |batch, workers, _, [a, values, u, vh, info]| {
-        batch.for_each(workers, [a], [values, u, vh, info], |[a], [values, u, vh, info], _| {
-            let is_solved = batch.matrix.svd(a, values, (mode != 'N').then_some([u, vh]))?;
-            *from_bytes_mut(info) = i32::from(!is_solved);
-            Ok(())
-        })
+        batch.for_each(
+            workers,
+            [a],
+            [values, u, vh, info],
+            |[a], [values, u, vh, info], threads| {
+                let is_solved =
+                    batch.matrix.svd(a, values, (mode != 'N').then_some([u, vh]), threads)?;
+                *from_bytes_mut(info) = i32::from(!is_solved);
+                Ok(())
+            },
+        )
     })
 }
