@@ -1,7 +1,7 @@
 //! Picks the CPU's vector instructions for a routine.
 
 /// As `fearless_simd::dispatch!`, but with no copy for SSE4.2. Each copy of the routines takes
-/// seconds to compile, and the few CPUs without AVX2 do nearly as well with SSE2.
+/// seconds to compile, and the few CPUs without AVX2 have vectors as wide in SSE2.
 #[macro_export]
 macro_rules! dispatch {
     ($simd:ident => $work:expr) => {{

@@ -35,7 +35,6 @@ use num_complex::{Complex32, Complex64};
 
 pub use self::panels::Threads;
 use self::scalar::Scalar;
-pub use self::scalar::divide;
 use self::view::{View, ViewMut};
 
 /// The type of a matrix's entries.

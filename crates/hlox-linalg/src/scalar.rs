@@ -110,9 +110,3 @@ macro_rules! real_and_complex {
 }
 real_and_complex!(f32, Complex32);
 real_and_complex!(f64, Complex64);
-
-/// A quotient that does not overflow early, even of complex numbers.
-#[inline(always)]
-pub fn divide<T: Scalar>(dividend: T, divisor: T) -> T {
-    dividend.over(divisor)
-}

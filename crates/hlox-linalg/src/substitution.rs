@@ -1,5 +1,7 @@
 //! Forward and back substitution, on one thread.
 
+use std::ops::Range;
+
 use fearless_simd::Simd;
 
 use crate::columns::{add_multiple, dot};
@@ -10,6 +12,8 @@ use crate::view::{View, ViewMut};
 use crate::work::assign;
 use crate::{Triangle, dispatch};
 
+/// Up to this many unknowns do not repay a copy into vectors.
+const MOST_SCALAR_ENTRIES: usize = 16;
 /// Up to this many right-hand sides do not repay packing the matrix.
 const MOST_SINGLE_COLUMNS: usize = 4;
 /// The largest system that is not halved.
@@ -17,8 +21,27 @@ const MOST_DIRECT_ORDER: usize = 16;
 /// The vectors of right-hand sides that are solved for together, so that none waits for its last sum.
 const STRIP_VECTORS: usize = 4;
 
+impl Triangle {
+    /// Each row in its turn, and those that are known by then.
+    #[inline(always)]
+    fn steps(self, order: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+        (0..order).map(move |step| match self.is_lower {
+            true => (step, 0..step),
+            false => (order - 1 - step, order - step..order),
+        })
+    }
+
+    #[inline(always)]
+    fn entry<T: Scalar>(self, a: View<T>, row: usize, column: usize) -> T {
+        if self.conjugates { a[(row, column)].conjugate() } else { a[(row, column)] }
+    }
+}
+
 /// Replaces `b` with the solution of `a x = b`.
 pub fn substitute<T: Scalar>(triangle: Triangle, a: View<T>, b: ViewMut<T>) {
+    if a.rows() * b.columns() <= MOST_SCALAR_ENTRIES {
+        return by_entries(triangle, a, b);
+    }
     if b.columns() <= MOST_SINGLE_COLUMNS {
         return by_columns(triangle, a, b);
     }
@@ -38,26 +61,34 @@ pub fn substitute<T: Scalar>(triangle: Triangle, a: View<T>, b: ViewMut<T>) {
     substitute(triangle, a.part(late.clone(), late), rest);
 }
 
+fn by_entries<T: Scalar>(triangle: Triangle, a: View<T>, mut b: ViewMut<T>) {
+    for (row, known) in triangle.steps(a.rows()) {
+        let inverse = T::of(1.0).over(triangle.entry(a, row, row));
+        for column in 0..b.columns() {
+            let subtract = |rest, at| rest - triangle.entry(a, row, at) * b[(at, column)];
+            let rest = known.clone().fold(b[(row, column)], subtract);
+            b[(row, column)] = if triangle.unit_diagonal { rest } else { rest * inverse };
+        }
+    }
+}
+
 /// Gives each right-hand side a lane.
 #[inline(always)]
 fn in_strips<S: Simd, T: Scalar>(simd: S, triangle: Triangle, a: View<T>, mut b: ViewMut<T>) {
     let (order, width) = (a.rows(), STRIP_VECTORS * Lanes::<S, T>::LEN);
     let mut factors = [[T::zeroed(); MOST_DIRECT_ORDER]; MOST_DIRECT_ORDER];
-    let known = |row: usize| if triangle.is_lower { 0..row } else { row + 1..order };
-    for (row, factors) in factors[..order].iter_mut().enumerate() {
-        let entry = |at| if triangle.conjugates { a[(row, at)].conjugate() } else { a[(row, at)] };
-        known(row).for_each(|column| factors[column] = -entry(column));
-        factors[row] = T::of(1.0).over(entry(row));
+    for (row, known) in triangle.steps(order) {
+        known.for_each(|column| factors[row][column] = -triangle.entry(a, row, column));
+        factors[row][row] = T::of(1.0).over(triangle.entry(a, row, row));
     }
     let zero = Lanes::<S, T>::zero(simd);
     let mut x = [[zero; STRIP_VECTORS]; MOST_DIRECT_ORDER];
     for first in (0..b.columns()).step_by(width) {
         let mut strip = b.part_mut(.., first..).transposed();
         read_strip(simd, strip.view(), &mut x[..order]);
-        for step in 0..order {
-            let row = if triangle.is_lower { step } else { order - 1 - step };
+        for (row, known) in triangle.steps(order) {
             let mut rest = x[row];
-            for (&factor, found) in factors[row][known(row)].iter().zip(&x[known(row)]) {
+            for (&factor, found) in factors[row][known.clone()].iter().zip(&x[known]) {
                 for (rest, &found) in rest.iter_mut().zip(found) {
                     *rest = rest.plus(simd, Factor::new(simd, factor), found);
                 }
@@ -116,18 +147,16 @@ fn by_columns<T: Scalar>(triangle: Triangle, a: View<T>, b: ViewMut<T>) {
     let divide = |rest: T, pivot| if triangle.unit_diagonal { rest } else { rest.over(pivot) };
     let mut all = vec![T::zeroed(); order * b.columns()];
     assign(ViewMut::new(&mut all, order, b.columns()), |row, column| adjust(b[(row, column)]));
-    dispatch!(simd => for step in 0..order {
-        let at = if triangle.is_lower { step } else { order - 1 - step };
+    dispatch!(simd => for (at, known) in triangle.steps(order) {
+        let unknown = if triangle.is_lower { at + 1..order } else { 0..at };
         for x in all.chunks_exact_mut(order) {
-            let (before, after) = (0..at, at + 1..order);
-            let [known, unknown] = if triangle.is_lower { [before, after] } else { [after, before] };
             if a.is_column_major() {
                 let found = divide(x[at], a[(at, at)]);
                 x[at] = found;
-                add_multiple(simd, &mut x[unknown.clone()], -found, &a.column(at)[unknown]);
+                add_multiple(simd, &mut x[unknown.clone()], -found, &a.column(at)[unknown.clone()]);
             } else {
                 let row = a.transposed().column(at);
-                let rest = x[at] - dot(simd, &row[known.clone()], &x[known]);
+                let rest = x[at] - dot(simd, &row[known.clone()], &x[known.clone()]);
                 x[at] = divide(rest, row[at].conjugate());
             }
         }

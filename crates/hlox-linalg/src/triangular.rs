@@ -50,12 +50,16 @@ fn factorise<T: Scalar>(a: ViewMut<T>, threads: Threads) -> bool {
 
 fn factorise_directly<T: Scalar>(mut a: ViewMut<T>) -> bool {
     for column in 0..a.columns() {
+        let mut inverse = 0.0;
         for row in column..a.rows() {
             let subtract = |rest: T, k| rest - a[(row, k)] * a[(column, k)].conjugate();
-            let rest = (0..column).fold(a[(row, column)], subtract);
-            a[(row, column)] = match rest.widen().re {
-                _ if row > column => rest.over(a[(column, column)]),
-                square if square > 0.0 => T::of(square.sqrt()),
+            let rest = (0..column).fold(a[(row, column)], subtract).widen();
+            a[(row, column)] = match rest.re {
+                _ if row > column => T::narrow(rest * inverse),
+                square if square > 0.0 => {
+                    inverse = square.sqrt().recip();
+                    T::of(square.sqrt())
+                }
                 _ => return false,
             };
         }

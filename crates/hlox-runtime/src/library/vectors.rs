@@ -5,20 +5,27 @@
 use bytemuck::Pod;
 use fearless_simd::{Simd, SimdBase, SimdFloatElement};
 use rustfft::FftNum;
+use rustfft::num_traits::Float;
 
 pub const MAX_LANES: usize = 16;
 
 /// `f32` or `f64`.
-pub trait Real: FftNum + Pod + SimdFloatElement {
+pub trait Real: FftNum + Float + Pod + SimdFloatElement {
     /// A multiple of the lanes of any vector. Work is shared out in such groups.
     const GROUP: usize = 64 / size_of::<Self>();
 
     fn near(number: f64) -> Self {
         Self::from_f64(number).expect("floats take any number")
     }
+
+    /// The square root of a positive number, and otherwise NaN.
+    #[inline(always)]
+    fn positive_root(self) -> Self {
+        Float::sqrt(if self > Self::zero() { self } else { Self::nan() })
+    }
 }
 
-impl<T: FftNum + Pod + SimdFloatElement> Real for T {}
+impl<T: FftNum + Float + Pod + SimdFloatElement> Real for T {}
 
 pub type Vector<S, T> = <T as SimdFloatElement>::Native<S>;
 

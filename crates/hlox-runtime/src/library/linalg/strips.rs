@@ -5,7 +5,6 @@
 
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 
-use super::element::Number;
 use super::{Problem, Solve};
 use crate::library::vectors::{Real, Vector, read_rows, vector, write_rows};
 
@@ -88,7 +87,7 @@ struct Factorisation<'a, T> {
     pivots: &'a mut [[T; 2]],
 }
 
-impl<S: Simd, T: Real + Number> Rule<S, T> for Factorisation<'_, T> {
+impl<S: Simd, T: Real> Rule<S, T> for Factorisation<'_, T> {
     #[inline(always)]
     fn place(&self, row: usize) -> usize {
         self.first / Vector::<S, T>::LEN * self.pitch + row
@@ -121,7 +120,7 @@ impl Problem {
     }
 
     #[inline(always)]
-    pub(super) fn in_strips<S: Simd, T: Real + Number>(
+    pub(super) fn in_strips<S: Simd, T: Real>(
         &self,
         simd: S,
         [a, b]: [&[T]; 2],
@@ -150,7 +149,7 @@ impl Problem {
     }
 
     #[inline(always)]
-    fn factorise_in_strips<S: Simd, T: Real + Number>(
+    fn factorise_in_strips<S: Simd, T: Real>(
         &self,
         simd: S,
         a: &[T],
@@ -180,8 +179,8 @@ impl Problem {
             self.write_strip(simd, is_row_major, &work[start..], first, result);
         }
         // A pivot that is not positive becomes a NaN, which reaches every later pivot.
-        if Number::is_nan(pivots[order - 1][0]) {
-            result.fill(<T as Number>::NAN);
+        if pivots[order - 1][0].is_nan() {
+            result.fill(T::nan());
         }
     }
 

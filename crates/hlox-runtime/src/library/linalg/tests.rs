@@ -340,7 +340,7 @@ fn no_reflectors_make_the_identity() {
 #[test]
 fn malformed_calls_are_refused() {
     let a = [Dense::random(F32, 3, 2).write(F32)];
-    let message = |routine, letters| call(routine, letters, &a, &[]).unwrap_err().message;
+    let message = |routine, letters| call(routine, letters, &a, &[]).unwrap_err().to_string();
     assert!(
         message("geqrf", &[]).contains("expected the results (f32[1,3,2]{1,2,0}, f32[1,2]{1,0})")
     );
