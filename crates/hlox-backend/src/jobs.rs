@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
-use hlox_ir::Diagnostic;
+use hlox_ir::{Diagnostic, Order};
 use hlox_runtime::{FloatMode, Subnormals};
 
 /// The work that repays starting a thread, in microseconds.
@@ -104,7 +104,7 @@ fn build_within<T: Sync, R: Send>(
     build: impl Fn(&T) -> Result<R, Diagnostic> + Sync,
 ) -> Result<Vec<R>, Diagnostic> {
     let mut queue: Vec<_> = items.iter().map(cost).zip(0..items.len()).collect();
-    queue.sort_unstable_by(|a, b| b.cmp(a));
+    queue.order_by(|a, b| b.cmp(a));
     let shareable: usize = queue.iter().skip(1).map(|entry| entry.0).sum();
     let wanted = (shareable / WORK_PER_WORKER).min(items.len().saturating_sub(1));
 
@@ -125,7 +125,7 @@ fn build_within<T: Sync, R: Send>(
         built.extend(workers.into_iter().flat_map(|w| w.join().expect("each job is guarded")));
         built
     });
-    built.sort_unstable_by_key(|entry| entry.0);
+    built.order_by_key(|entry| entry.0);
     built.into_iter().map(|entry| entry.1).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hlox_ir::{Computation, Shape, Span};
+use hlox_ir::{Computation, Order, Shape, Span};
 use hlox_opt::plan::{Array, Place, Plan, Step};
 
 /// How many are listed.
@@ -30,7 +30,7 @@ pub fn largest(entry: &Computation, plan: &Plan) -> Vec<Held> {
     let all = outside.map(|own| own.root).chain(plan.at_peak.iter().copied());
     let bytes = |root: &Array| plan.arrays[root.index()].bytes;
     let mut roots: Vec<_> = all.filter(|root| bytes(root) >= LEAST_BYTES).collect();
-    roots.sort_unstable_by_key(|root| (Reverse(bytes(root)), root.index()));
+    roots.order_by_key(|root| (Reverse(bytes(root)), root.index()));
     roots.dedup();
     let held = |root: &Array| {
         let place = plan.arrays[root.index()].place;

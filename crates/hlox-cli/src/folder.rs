@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use hlox_ir::Order;
+
 use crate::console::{Failure, Result};
 
 /// How XLA ends the name of each form of a module, from the best to replay to the worst. A star
@@ -47,7 +49,7 @@ fn programs_in(folder: &Path) -> Result<Vec<PathBuf>> {
         )));
     }
     let best = |mut files: Vec<(usize, PathBuf)>| {
-        files.sort();
+        files.order();
         let best = files[0].0;
         files.into_iter().filter(move |file| file.0 == best).map(|file| file.1)
     };

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use hlox_engine::{KernelSummary, StandIn};
+use hlox_ir::Order;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -62,7 +63,7 @@ impl fmt::Display for Report {
             if self.devices > 1 { time(seconds).replace('µ', "u") } else { time(seconds) }
         };
         let mut runs = self.run_seconds.clone();
-        runs.sort_by(f64::total_cmp);
+        runs.order_by(f64::total_cmp);
         write!(f, "parse {}, compile {}", time(self.parse_seconds), time(self.compile_seconds))?;
         if let Some(upper) = runs.get(runs.len() / 2) {
             write!(f, ", run {}", time((runs[(runs.len() - 1) / 2] + upper) / 2.0))?;

@@ -6,7 +6,7 @@ use std::{fmt, fs, panic};
 use clap::Args;
 use hlox_devices::Device;
 use hlox_engine::{Build, Module, Settings, Team};
-use hlox_ir::{DiagnosticKind, Op};
+use hlox_ir::{DiagnosticKind, Op, Order};
 
 use crate::console::{Failure, Result, print};
 
@@ -70,7 +70,7 @@ impl Test {
             if files.len() == before {
                 return Err(Failure::new(format_args!("no .mlir file is in {}", path.display())));
             }
-            files[before..].sort();
+            files[before..].order();
         }
         Ok(files)
     }

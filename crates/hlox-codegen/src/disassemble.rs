@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use hlox_ir::Order;
 use hlox_kernel::Callee;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
@@ -68,7 +69,7 @@ fn list_x86(text: &mut String, code: &Code) -> usize {
     options.set_show_branch_size(false);
     options.set_space_after_operand_separator(true);
     let mut relocations = code.relocations.clone();
-    relocations.sort_by_key(|relocation| relocation.offset);
+    relocations.order_by_key(|relocation| relocation.offset);
     let mut relocations = relocations.into_iter().peekable();
     for instruction in Decoder::new(64, &code.bytes[..code.constants_offset], DecoderOptions::NONE)
     {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hlox_ir::compare::{Tolerance, within};
-use hlox_ir::{Computation, Diagnostic, Literal, Shape};
+use hlox_ir::{Computation, Diagnostic, Literal, Order, Shape};
 use hlox_runtime::{Buffer, Run, Subnormals, ThreadPool};
 
 use crate::Compiled;
@@ -57,7 +57,7 @@ impl<'a> Trial<'a> {
             }
             advance();
         }
-        times.sort_unstable();
+        times.order();
         let finalists = [0].into_iter().chain(times.iter().take(FINALISTS).map(|entry| entry.1));
         let mut rounds: Vec<_> = finalists.map(|number| (number, Vec::new())).collect();
         for _ in 0..ROUNDS {
@@ -66,7 +66,7 @@ impl<'a> Trial<'a> {
             }
         }
         let score = |(number, mut times): (usize, Vec<Duration>)| {
-            times.sort_unstable();
+            times.order();
             (times[ROUNDS / 2].mul_f64(if number == 0 { MARGIN } else { 1.0 }), number)
         };
         Ok(rounds.into_iter().map(score).min().map_or(0, |best| best.1))

@@ -23,7 +23,7 @@ mod trips;
 use std::sync::Arc;
 
 use hlox_backend::{Backend, DeviceMemory, Event, Layout, Listing, Loaded, Memory, Request};
-use hlox_ir::{Diagnostic, Module, Shape, Target};
+use hlox_ir::{Diagnostic, Module, Order, Shape, Target};
 use hlox_opt::plan::plan;
 use hlox_runtime::Subnormals;
 
@@ -74,13 +74,13 @@ impl Backend for Cuda {
         let kernels = Kernels::build(fused, &plan, &split, request.jobs)?;
         let mut cards =
             request.devices.iter().map(|&id| Card::of(id)).collect::<Result<Vec<_>>>()?;
-        cards.sort_by_key(|card| card.ordinal);
+        cards.order_by_key(|card| card.ordinal);
         cards.dedup_by_key(|card| card.ordinal);
         let flushes = self.subnormals == Subnormals::Flush;
         let load = |card| Ok((card, modules::load(card, &kernels.list, flushes, request.jobs)?));
         let code = cards.into_iter().map(load).collect::<Result<_>>()?;
-        let linker = link::Linker::new(fused, &plan, layout, &kernels);
-        Ok(Box::new(linker.link(&split, code, request.is_profiled)?))
+        let linker = link::Linker::new(fused, &plan, layout, &kernels, request.is_profiled);
+        Ok(Box::new(linker.link(&split, code)?))
     }
 
     fn print(&self, fused: &Module, request: &Request, listing: Listing) -> Result<String> {

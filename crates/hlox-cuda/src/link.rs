@@ -22,6 +22,7 @@ pub struct Linker<'p> {
     scratch: Slot,
     thunks: Vec<Thunk>,
     listed: Vec<KernelSummary>,
+    is_profiled: bool,
 }
 
 impl<'p> Linker<'p> {
@@ -30,6 +31,7 @@ impl<'p> Linker<'p> {
         plan: &'p Plan,
         mut layout: Layout<'p>,
         kernels: &'p Kernels,
+        is_profiled: bool,
     ) -> Self {
         let scratch =
             layout.reserve(kernels.list.iter().map(|own| own.scratch_bytes).max().unwrap_or(0));
@@ -37,17 +39,12 @@ impl<'p> Linker<'p> {
         let listed = functions
             .map(|own| KernelSummary { name: own.name.clone(), backend: "ptx", lanes: own.lanes })
             .collect();
-        Self { module, plan, layout, kernels, scratch, thunks: Vec::new(), listed }
+        Self { module, plan, layout, kernels, scratch, thunks: Vec::new(), listed, is_profiled }
     }
 
-    pub fn link(
-        mut self,
-        split: &Split,
-        code: Vec<(&'static Card, Code)>,
-        is_profiled: bool,
-    ) -> Result<Program> {
+    pub fn link(mut self, split: &Split, code: Vec<(&'static Card, Code)>) -> Result<Program> {
         let main = self.actions(&split.commands, split)?;
-        let Self { module, layout, thunks, listed: kernels, .. } = self;
+        let Self { module, layout, thunks, listed: kernels, is_profiled, .. } = self;
         let bytes = layout.constants()?;
         let code_bytes = code.first().map_or(0, |(_, code)| code.bytes);
         let resident = |(card, code): (&'static Card, Code)| {
@@ -146,7 +143,7 @@ impl<'p> Linker<'p> {
         let slots = kernel.entries.iter().map(slot).collect();
         let name = &kernel.code.function.name;
         let origin = match launch {
-            Some(launch) => Origin::of(self.module, launch, name),
+            Some(launch) => self.origin(launch, name),
             None => Origin { name: name.clone(), span, ..Origin::default() },
         };
         Thunk {
@@ -158,6 +155,11 @@ impl<'p> Linker<'p> {
         }
     }
 
+    /// Only a profile reads it, and it takes a walk over the fusion.
+    fn origin(&self, launch: &Launch, name: &str) -> Origin {
+        if self.is_profiled { Origin::of(self.module, launch, name) } else { Origin::default() }
+    }
+
     fn routine(&mut self, launch: &Launch) -> Result<Thunk> {
         let &Launch { computation, node, ref arrays } = launch;
         let (routine, name) =
@@ -167,7 +169,7 @@ impl<'p> Linker<'p> {
         Ok(Thunk {
             kind: ThunkKind::Routine { routine, sizes, operands: node.operands.len() },
             slots: arrays.iter().map(|&array| self.layout.slot(array)).collect(),
-            origin: Origin::of(self.module, launch, &name),
+            origin: self.origin(launch, &name),
             name,
             tally: Tally::default(),
         })

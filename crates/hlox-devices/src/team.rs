@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
-use hlox_ir::Diagnostic;
+use hlox_ir::{Diagnostic, Order};
 use smallvec::SmallVec;
 
 use crate::letters::Letters;
@@ -157,7 +157,7 @@ impl Rendezvous<'_> {
     fn fail(&self, placement: Placement, mut error: Diagnostic) {
         self.error.get_or_init(|| {
             if self.team.placements.len() > 1 {
-                error.message = format!("device {}: {}", placement.id, error.message);
+                error = error.within(format_args!("device {}", placement.id));
             }
             self.world.iter().for_each(|world| world.fail(&error.message));
             (error, self.stop.swap(true, Relaxed))
@@ -314,7 +314,7 @@ impl<'a> Device<'a> {
             rendezvous.check(&wait)?;
             wait.pause(|| {
                 let mut missing: Vec<_> = pending.iter().map(|&(peer, _)| peer).collect();
-                missing.sort_unstable_by_key(|placement| placement.id);
+                missing.order_by_key(|placement| placement.id);
                 missing.dedup();
                 let missing =
                     listed(missing.into_iter().map(|placement| rendezvous.describe(placement)));

@@ -31,7 +31,9 @@ fn pass_on(device: Device, name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn error_of(team: &Team, work: impl Fn(Device) -> Result<Vec<u8>> + Sync) -> String {
-    team.run(vec![(); team.placements.len()], None, |device, ()| work(device)).unwrap_err().message
+    team.run(vec![(); team.placements.len()], None, |device, ()| work(device))
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]

@@ -10,12 +10,12 @@ use hlox_ir::Diagnostic;
 pub struct Error {
     message: String,
     /// The cause.
-    pub diagnostic: Box<Diagnostic>,
+    pub diagnostic: Diagnostic,
 }
 
 impl Error {
     pub(crate) fn new(diagnostic: Diagnostic, source: Option<&Source>) -> Self {
-        Self { message: hlox_formats::render(&diagnostic, source), diagnostic: diagnostic.into() }
+        Self { message: hlox_formats::render(&diagnostic, source), diagnostic }
     }
 
     /// An error about bad input that is no part of a program.

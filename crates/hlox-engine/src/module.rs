@@ -92,8 +92,7 @@ impl Module {
     /// Reads the bytes of a file, which messages call `name`.
     pub fn decode(name: &str, bytes: Vec<u8>, reading: Reading<'_>) -> Result<Self> {
         let _inside = tracing::info_span!("parse", file = name, bytes = bytes.len()).entered();
-        let mut source = hlox_formats::decode(name, bytes)
-            .map_err(|error| Diagnostic { message: format!("{name}: {error}"), ..error })?;
+        let mut source = hlox_formats::decode(name, bytes).map_err(|error| error.within(name))?;
         let (written, recorded) = (hlox_formats::read(&source, reading), source.release_arrays());
         let replace = if reading.has_stand_ins { stand_ins::replace_calls } else { Ok };
         Self::new(written.and_then(replace), Arc::new(source), recorded)

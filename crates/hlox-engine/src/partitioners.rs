@@ -57,7 +57,7 @@ impl Host for Client {
         let source =
             hlox_formats::decode("<partition>", parts.next().unwrap_or_default().to_vec())?;
         // Its places are not those of the program.
-        let unplaced = |error: Diagnostic| Diagnostic::new(error.kind, error.message);
+        let unplaced = |error: Diagnostic| Diagnostic::new(error.kind, error.to_string());
         let written = hlox_formats::read(&source, reading).map_err(unplaced)?;
         let partitioned = hlox_spmd::partition(&written, self).map_err(unplaced)?;
         let module = partitioned.map_or(written, |own| own.program).module;

@@ -43,7 +43,7 @@ impl Team {
     ) -> Result<Vec<O>> {
         hlox_runtime::check_process()?;
         let work =
-            |device: Device<'_>, input| work(device, input).map_err(|error| *error.diagnostic);
+            |device: Device<'_>, input| work(device, input).map_err(|error| error.diagnostic);
         self.devices.run(inputs, cancel, work).map_err(|e| Error::new(e, Some(&self.source)))
     }
 }

@@ -24,7 +24,7 @@ pub fn load(mut file: File) -> io::Result<Vec<u8>> {
         file.take(limit + 1 - bytes.len() as u64).read_to_end(&mut bytes)?;
     }
     if size.max(bytes.len() as u64) > limit {
-        let cause = refuse_known_binary(&bytes).err().map_or(TOO_LARGE.into(), |e| e.message);
+        let cause = refuse_known_binary(&bytes).err().map_or(TOO_LARGE.into(), |e| e.to_string());
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
     Ok(bytes)

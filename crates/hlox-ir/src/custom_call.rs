@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Axes, Diagnostic, Dims, ElementType, Literal, Shape};
+use crate::{Axes, Diagnostic, Dims, ElementType, Literal, Order, Shape};
 
 /// A call of a registered target.
 ///
@@ -173,7 +173,7 @@ impl Layout {
     /// The transposition from a stored array to the one that the target sees.
     pub fn inverse(&self) -> Axes {
         let mut inverse: Axes = (0..self.0.len()).collect();
-        inverse.sort_unstable_by_key(|&stored| self.0[stored]);
+        inverse.order_by_key(|&stored| self.0[stored]);
         inverse
     }
 

@@ -1,6 +1,7 @@
 //! Errors about a program, and the places in its source that they point at.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 
 /// A range of bytes in the text that a module was read from. The default is "nowhere".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,9 +45,13 @@ pub struct Label {
     pub message: String,
 }
 
-/// An error in the user's terms.
+/// An error in the user's terms. It is boxed, since nearly every function of a reader returns one.
 #[derive(Clone, Debug)]
-pub struct Diagnostic {
+pub struct Diagnostic(Box<Details>);
+
+/// The fields of a [`Diagnostic`].
+#[derive(Clone, Debug)]
+pub struct Details {
     /// Whose fault it is.
     pub kind: DiagnosticKind,
     /// The cause, in lower case and without a full stop.
@@ -64,14 +69,14 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// An error of any kind, with no place yet.
     pub fn new(kind: DiagnosticKind, message: impl Into<String>) -> Self {
-        Self {
-            kind,
-            message: message.into(),
-            span: Span::default(),
-            labels: Vec::new(),
-            help: None,
-            code: None,
-        }
+        Self::of(kind, message.into())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn of(kind: DiagnosticKind, message: String) -> Self {
+        let (span, labels) = (Span::default(), Vec::new());
+        Self(Box::new(Details { kind, message, span, labels, help: None, code: None }))
     }
 
     /// See [`DiagnosticKind::Invalid`].
@@ -102,6 +107,12 @@ impl Diagnostic {
         self
     }
 
+    /// Puts what the error is in, such as a file or an op, before the cause.
+    pub fn within(mut self, whole: impl fmt::Display) -> Self {
+        self.message = format!("{whole}: {}", self.message);
+        self
+    }
+
     /// Adds a remark on a second place.
     pub fn label(mut self, span: Span, message: impl Into<String>) -> Self {
         self.labels.push(Label { span, message: message.into() });
@@ -112,6 +123,20 @@ impl Diagnostic {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
+    }
+}
+
+impl Deref for Diagnostic {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl DerefMut for Diagnostic {
+    fn deref_mut(&mut self) -> &mut Details {
+        &mut self.0
     }
 }
 

@@ -171,7 +171,8 @@ mod tests {
         let results = builder.add_inferred(op, &operands, [Shape::scalar(result)]);
         let mut module = Module::new("m");
         module.add(builder.finish(results.iter().collect()));
-        verify(&module, Level::Static).map_or_else(|error| error.message, |()| "valid".to_owned())
+        verify(&module, Level::Static)
+            .map_or_else(|error| error.to_string(), |()| "valid".to_owned())
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hlox_devices::Timeouts;
 use hlox_engine::{Array, DeviceArray};
-use hlox_ir::{DiagnosticKind, ElementType, Shape};
+use hlox_ir::{DiagnosticKind, ElementType, Order, Shape};
 use hlox_runtime::Run;
 use smallvec::SmallVec;
 
@@ -248,7 +248,7 @@ fn arguments<'a>(
 fn check_donated_once(buffers: &[Option<&Buffer>], donated: &[&Buffer]) -> Result<()> {
     let mut uses: SmallVec<[(*const Buffer, usize); 8]> =
         buffers.iter().flatten().map(|&buffer| ptr::from_ref(buffer)).zip(0..).collect();
-    uses.sort_unstable();
+    uses.order();
     let is_donated = |address| donated.iter().any(|&buffer| ptr::eq(buffer, address));
     match uses.windows(2).find(|pair| pair[0].0 == pair[1].0 && is_donated(pair[0].0)) {
         Some(&[(_, first), (_, second)]) => Err(Error::invalid(format!(

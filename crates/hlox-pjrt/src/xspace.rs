@@ -1,5 +1,6 @@
 //! Traces as an `XSpace`, the message that JAX's profiler collects.
 
+use hlox_ir::Order;
 use hlox_watch::{Field, Record, Trace};
 
 use crate::proto::Message;
@@ -26,7 +27,7 @@ pub(crate) fn encode(trace: &Trace) -> Vec<u8> {
     };
     let mut plane = Message::default().bytes(2, PLANE);
     let mut records: Vec<_> = trace.records.iter().collect();
-    records.sort_by_key(|record| (record.thread, record.start));
+    records.order_by_key(|record| (record.thread, record.start));
     for records in records.chunk_by(|a, b| a.thread == b.thread) {
         let thread = records[0].thread;
         let line = Message::default().number(1, thread as u64 + 1).bytes(2, &trace.threads[thread]);

@@ -194,9 +194,8 @@ impl Site {
     }
 }
 
-fn blame(call: &CustomCall, mut error: Diagnostic) -> Diagnostic {
-    error.message = format!("custom call `{}`: {}", call.target.escape_debug(), error.message);
-    error
+fn blame(call: &CustomCall, error: Diagnostic) -> Diagnostic {
+    error.within(format_args!("custom call `{}`", call.target.escape_debug()))
 }
 
 /// Whether a target takes this call.

@@ -4,8 +4,8 @@
 //! independent. So the nodes are put in the order of their waves, with the all-reduces last in each.
 
 use hlox_ir::{
-    Builder, CollectiveKind, Computation, ElementType, Groups, Module, Monoid, Node, Op, Value,
-    ValueList,
+    Builder, CollectiveKind, Computation, ElementType, Groups, Module, Monoid, Node, Op, Order,
+    Value, ValueList,
 };
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -91,7 +91,7 @@ fn ordered<'m>(module: &Module, computation: &'m Computation) -> Vec<SmallVec<[&
         lists[*list].1.push(node);
         *total += bytes;
     }
-    lists.sort_by_key(|list| list.0);
+    lists.order_by_key(|list| list.0);
     lists.into_iter().map(|list| list.1).collect()
 }
 

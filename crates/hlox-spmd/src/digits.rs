@@ -6,7 +6,7 @@
 
 use std::cell::RefCell;
 
-use hlox_ir::{AxisRef, Diagnostic, Grid, Groups, Mesh, Scope, ShardLayout, Sharding};
+use hlox_ir::{AxisRef, Diagnostic, Grid, Groups, Mesh, Order, Scope, ShardLayout, Sharding};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -159,7 +159,7 @@ impl Devices {
     /// cut one array.
     pub fn are_independent(&self, digits: impl IntoIterator<Item = Digit>) -> bool {
         let mut digits = Digits::from_iter(digits);
-        digits.sort_unstable();
+        digits.order();
         if digits.len() < 2 {
             return true;
         }
@@ -181,7 +181,7 @@ impl Devices {
     /// The groups whose members spell each number of `along` in turn, and agree on `beside`.
     pub fn groups(&self, along: &[Digit], beside: impl IntoIterator<Item = Digit>) -> Groups {
         let mut beside = Digits::from_iter(beside.into_iter().filter(|x| !along.contains(x)));
-        beside.sort_unstable();
+        beside.order();
         beside.dedup();
         let mut known = self.groups.borrow_mut();
         let groups = known.entry([along.into(), beside]).or_insert_with_key(|[along, beside]| {

@@ -1,6 +1,6 @@
 //! A sharding in digits.
 
-use hlox_ir::{Axes, AxisRule, BinaryOp, Dims, Shape};
+use hlox_ir::{Axes, AxisRule, BinaryOp, Dims, Order, Shape};
 use smallvec::{SmallVec, smallvec};
 
 use crate::digits::{Devices, Digit, Digits};
@@ -39,7 +39,7 @@ impl Split {
     pub fn with_terms(mut self, digits: &[Digit], op: BinaryOp) -> Self {
         if !digits.is_empty() {
             let mut all = Digits::from_vec([self.term_digits(), digits].concat());
-            all.sort_unstable();
+            all.order();
             self.terms = Some((all, op));
         }
         self

@@ -7,6 +7,8 @@
 
 use std::collections::BTreeSet;
 
+use hlox_ir::Order;
+
 use crate::body::{Body, Op, OpId};
 use crate::index::Index;
 
@@ -89,7 +91,7 @@ fn join_summands(body: &Body, needed: &BTreeSet<OpId>, index: &Index, ranges: &m
     let is_free = |op: &OpId| matches!(body[*op].op, Op::Axis | Op::Start(..));
     let first = |op| all.iter().map(|own| own.coefficient(op)).find(|&own| own != 0).unwrap_or(1);
     let mut free = Vec::from_iter(needed.iter().copied().filter(is_free));
-    free.sort_by_key(|&op| first(op).abs());
+    free.order_by_key(|&op| first(op).abs());
     for (at, &b) in free.iter().enumerate() {
         let with_factor = |&a: &OpId| {
             let (k, (low, high)) = (first(b) / first(a), ranges[a.index()]);

@@ -1,6 +1,6 @@
 //! The iteration space of a fusion, and the parts that it is cut into.
 
-use hlox_ir::{Computation, Diagnostic, Indexing, Module, Op};
+use hlox_ir::{Computation, Diagnostic, Indexing, Module, Op, Order};
 
 use crate::body::{Axis, AxisSet, Body, Role};
 use crate::index::Index;
@@ -184,7 +184,7 @@ pub fn scatter_loops(indexing: &Indexing, rank: usize) -> Vec<(usize, Role)> {
         .partition(|&(axis, own)| own < first_ordered && !indexing.start_axes.contains(&axis));
     let parallel = |(_, axis): (usize, usize)| (axis, Role::Parallel);
     loops.extend(rows.into_iter().map(parallel));
-    loops.sort_by_key(|&(axis, role)| (role == Role::Ordered, axis));
+    loops.order_by_key(|&(axis, role)| (role == Role::Ordered, axis));
     loops.extend(within.into_iter().map(parallel));
     loops
 }

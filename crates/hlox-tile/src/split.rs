@@ -1,6 +1,6 @@
 //! A first walk over the whole of a domain, which finds how its axes should be divided.
 
-use hlox_ir::Target;
+use hlox_ir::{Order, Target};
 
 use crate::body::{Body, Op, OpId, Role};
 use crate::domain::{Cover, Domain};
@@ -142,7 +142,7 @@ fn split_axis(
             _ => {}
         }
     }
-    cuts.sort_unstable();
+    cuts.order();
     cuts.dedup();
     if (cuts.len() > 2 || step > 1) && extent <= most_unrolled {
         return Some(vec![Cover { unrolled: extent, ..Cover::range(0, 1) }]);

@@ -152,7 +152,7 @@ mod tests {
         }
         let Some(Step::Store(tile)) = step else { panic!("a nest ends with its stores") };
         plant(tile);
-        verify(&program).map_or_else(|error| error.message, |()| "valid".into())
+        verify(&program).map_or_else(|error| error.to_string(), |()| "valid".into())
     }
 
     const NEGATE: &str = "y = negate(x)";

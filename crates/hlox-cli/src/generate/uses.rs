@@ -3,7 +3,9 @@
 //! Ops such as a gather put a need on an operand. The need then flows back, through every op that
 //! only moves or converts elements and through calls, loops and branches, to the arguments.
 
-use hlox_ir::{BinaryOp, Computation, ComputationId, Indexing, Module, Node, Op, Shape, Value};
+use hlox_ir::{
+    BinaryOp, Computation, ComputationId, Indexing, Module, Node, Op, Order, Shape, Value,
+};
 
 /// The most that an integer in a loop's condition may be, so that the loop ends soon.
 const MAX_TRIPS: usize = 16;
@@ -43,7 +45,7 @@ pub fn needs(module: &Module, values: &[Site]) -> Vec<Need> {
             flow.demand(ComputationId::new(index), node);
         }
     }
-    flow.demands.sort_unstable();
+    flow.demands.order();
     let least = flow.spread(flow.demands.iter());
     let is_sorted = |(need, _): &&(Need, Place)| matches!(need, Need::Index { sorted: true, .. });
     let sorted = flow.spread(flow.demands.iter().filter(is_sorted));

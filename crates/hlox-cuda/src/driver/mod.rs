@@ -179,9 +179,9 @@ impl Card {
             let outcome = self.call("allocate", |stream| unsafe {
                 sys::cuMemAllocAsync(&mut address, bytes, stream)
             });
-            outcome.map_err(|error| Diagnostic {
-                message: format!("{error} {}", in_units(bytes)),
-                ..error
+            outcome.map_err(|mut error| {
+                error.message = format!("{error} {}", in_units(bytes));
+                error
             })?;
         }
         Ok(Allocation { card: self, address, bytes })

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use hlox_ir::{ComputationId, Module, Op, Target};
+use hlox_ir::{ComputationId, Module, Op, Order, Target};
 use hlox_opt::plan::{Array, Plan, Step};
 use hlox_tile::{Program, simt};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -79,7 +79,7 @@ impl Needs {
     /// The programs, in a fixed order.
     pub fn into_programs(self) -> Vec<Program> {
         let mut programs = Vec::from_iter(self.programs);
-        programs.sort_by_key(|own| own.0.index());
+        programs.order_by_key(|own| own.0.index());
         programs.into_iter().map(|own| own.1).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use hlox_backend::profile::Row;
 use hlox_formats::Place;
-use hlox_ir::Diagnostic;
+use hlox_ir::{Diagnostic, Order};
 use hlox_opt::plan;
 use hlox_runtime::in_units;
 
@@ -23,7 +23,7 @@ pub fn profile(programs: &[&Executable], settings: &Settings) -> String {
     for (number, program) in programs.iter().enumerate() {
         rows.extend(program.loaded.profile().into_iter().flatten().map(|row| (number, row)));
     }
-    rows.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+    rows.order_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
     let seconds = |rows: &[(usize, Row)]| rows.iter().map(|own| own.1.seconds).sum::<f64>();
     let time = |part: f64| {
         [format!("{:.1}%", 100.0 * part / seconds(&rows)), format!("{:.3}", part * 1e3)]

@@ -15,7 +15,7 @@ mod sizes;
 
 use hlox_ir::{
     Axes, Builder, Computation, ComputationId, Diagnostic, ElementType, Graph, Module, Node, Op,
-    Port, Shape, Signature, Value, ValueList,
+    Order, Port, Shape, Signature, Value, ValueList,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -105,7 +105,7 @@ fn pattern_of(arrays: &[Padded]) -> Pattern {
 fn union(mut pattern: Pattern, other: &Pattern) -> Pattern {
     for (axes, more) in pattern.iter_mut().zip(other) {
         axes.extend_from_slice(more);
-        axes.sort_unstable();
+        axes.order();
         axes.dedup();
     }
     pattern

@@ -14,10 +14,8 @@ use crate::Argument;
 pub fn describe(paths: &[impl AsRef<Path>], count: usize) -> Result<Vec<Argument>> {
     let mut arguments = Vec::new();
     for (number, path) in paths.iter().map(AsRef::as_ref).enumerate() {
-        arguments.extend(in_file(path, number, paths.len(), count).map_err(|mut error| {
-            error.message = format!("{}: {}", path.display(), error.message);
-            error
-        })?);
+        let own = in_file(path, number, paths.len(), count);
+        arguments.extend(own.map_err(|error| error.within(path.display()))?);
     }
     Ok(arguments)
 }
@@ -35,7 +33,7 @@ fn in_file(path: &Path, number: usize, files: usize, count: usize) -> Result<Vec
         Format::Npy if files == count => Ok(vec![npy::describe(&mut file, &role.name(number))?]),
         Format::Npy => Err(role.wrong_count(count, files)),
         _ if files > 1 => Err(Diagnostic::invalid("an archive must be the only file")),
-        Format::Npz => npz::each(file, role, count, |number, mut member| {
+        Format::Npz => npz::each(&mut file, role, count, |number, mut member| {
             npy::describe(&mut member, &role.name(number))
         }),
         Format::Safetensors => {

@@ -164,10 +164,7 @@ impl Format {
 pub fn read(paths: &[impl AsRef<Path>], role: Role, shapes: &[&Shape]) -> Result<Vec<Literal>> {
     let mut arrays = Vec::new();
     for (number, path) in paths.iter().map(AsRef::as_ref).enumerate() {
-        let in_file = |mut error: Diagnostic| {
-            error.message = format!("{}: {}", path.display(), error.message);
-            error
-        };
+        let in_file = |error: Diagnostic| error.within(path.display());
         let (format, bytes) = load(path).map_err(in_file)?;
         let found = match format {
             Format::Npy if paths.len() == shapes.len() => {
@@ -175,7 +172,7 @@ pub fn read(paths: &[impl AsRef<Path>], role: Role, shapes: &[&Shape]) -> Result
             }
             Format::Npy => return Err(role.wrong_count(shapes.len(), paths.len())),
             _ if paths.len() > 1 => Err(Diagnostic::invalid("an archive must be the only file")),
-            Format::Npz => npz::read(Cursor::new(&*bytes), role, shapes),
+            Format::Npz => npz::read(&mut Cursor::new(&*bytes), role, shapes),
             Format::Safetensors => safetensors::read(&bytes, role, shapes),
         };
         arrays.extend(found.map_err(in_file)?);

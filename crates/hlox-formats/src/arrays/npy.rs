@@ -44,10 +44,7 @@ fn read_header(file: &mut impl Read, name: &str) -> Result<Stored> {
     }
     let mut text = vec![0; length];
     file.read_exact(&mut text).map_err(unreadable)?;
-    header::parse(&String::from_utf8_lossy(&text)).map_err(|mut error| {
-        error.message = format!("{name}: {}", error.message);
-        error
-    })
+    header::parse(&String::from_utf8_lossy(&text)).map_err(|error| error.within(name))
 }
 
 pub fn write(shape: &Shape, bytes: &[u8], out: &mut impl Write) -> io::Result<()> {

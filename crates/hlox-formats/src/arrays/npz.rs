@@ -12,7 +12,12 @@ use super::{Result, Role, npy};
 /// From here on, a member with its header may need zip64.
 const LARGE_MEMBER: usize = 1 << 31;
 
-pub fn read(file: impl Read + Seek, role: Role, shapes: &[&Shape]) -> Result<Vec<Literal>> {
+/// As a trait object, so that the reader of archives is compiled once.
+pub trait Archive: Read + Seek {}
+
+impl<T: Read + Seek> Archive for T {}
+
+pub fn read(file: &mut dyn Archive, role: Role, shapes: &[&Shape]) -> Result<Vec<Literal>> {
     each(file, role, shapes.len(), |number, mut member| {
         npy::read(&mut member, &role.name(number), shapes[number])
     })
@@ -20,7 +25,7 @@ pub fn read(file: impl Read + Seek, role: Role, shapes: &[&Shape]) -> Result<Vec
 
 /// Reads the member for each of `count` numbers.
 pub fn each<T>(
-    file: impl Read + Seek,
+    file: &mut dyn Archive,
     role: Role,
     count: usize,
     read: impl Fn(usize, &mut dyn Read) -> Result<T>,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use hlox_ir::{Diagnostic, ElementType, Literal, Shape};
+use hlox_ir::{Diagnostic, ElementType, Literal, Order, Shape};
 use safetensors::{Dtype, SafeTensors};
 
 use super::stored::{Stored, file_type};
@@ -60,7 +60,7 @@ pub fn each<T>(
         Diagnostic::invalid(format!("the .safetensors file is truncated or damaged: {error}"))
     })?;
     let mut tensors = archive.tensors();
-    tensors.sort_by(|(first, _), (second, _)| first.cmp(second));
+    tensors.order_by(|(first, _), (second, _)| first.cmp(second));
     let names: Vec<&str> = tensors.iter().map(|(name, _)| name.as_str()).collect();
     let places = role.locate(&names, count)?;
     let member = |(number, place): (usize, usize)| {
@@ -92,7 +92,7 @@ fn unpack(packed: &[u8], bits: usize) -> Vec<u8> {
 pub fn write(role: Role, arrays: &[(&Shape, &[u8])], out: &mut impl Write) -> io::Result<()> {
     // With the widest types first, every array is aligned.
     let mut order: Vec<_> = arrays.iter().enumerate().collect();
-    order.sort_by_key(|(_, (shape, _))| Reverse(shape.element().bytes()));
+    order.order_by_key(|(_, (shape, _))| Reverse(shape.element().bytes()));
     let (mut entries, mut end) = (Vec::new(), 0);
     for (number, (shape, bytes)) in &order {
         let dtype = written_type(shape.element()).ok_or(io::ErrorKind::Unsupported)?;

@@ -26,7 +26,7 @@ fn load(file: &[u8], shapes: &[&Shape]) -> Result<Vec<Vec<u8>>, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("arrays.bin");
     fs::write(&path, file).unwrap();
-    let arrays = read(&[path], Role::Arguments, shapes).map_err(|error| error.message)?;
+    let arrays = read(&[path], Role::Arguments, shapes).map_err(|error| error.to_string())?;
     Ok(arrays.iter().map(|array| array.bytes().to_vec()).collect())
 }
 

@@ -49,9 +49,8 @@ pub fn translate(
         Some(&x) => Err(Diagnostic::invalid(format!("{} has the wrong type", graph.shape(x)))),
         None => translate(graph, request),
     };
-    Some(results.map_err(|mut error: Diagnostic| {
-        error.message = format!("custom call `{}`: {}", request.target, error.message);
-        error
+    Some(results.map_err(|error: Diagnostic| {
+        error.within(format_args!("custom call `{}`", request.target))
     }))
 }
 

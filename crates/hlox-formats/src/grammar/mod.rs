@@ -35,6 +35,7 @@ pub fn too_deep() -> Diagnostic {
 }
 
 /// For an error in a text of its own, whose places mean nothing in the program's.
-pub fn without_place(error: Diagnostic) -> Diagnostic {
-    Diagnostic { span: Span::default(), ..error }
+pub fn without_place(mut error: Diagnostic) -> Diagnostic {
+    error.span = Span::default();
+    error
 }

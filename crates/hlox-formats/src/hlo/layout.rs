@@ -4,7 +4,7 @@
 //! and lies as `[1,2,8,128]` does: the left half of each row, and then the right. A further tile
 //! cuts the last axes of that array again.
 
-use hlox_ir::{Axes, Diagnostic, Dims, Graph, Op, Shape, Span, Value};
+use hlox_ir::{Axes, Diagnostic, Dims, Graph, Op, Order, Shape, Span, Value};
 use smallvec::smallvec;
 
 use super::Result;
@@ -134,7 +134,7 @@ impl Stored {
             pairs.extend((used > 1).then_some((weight, stride)));
             stride = stride.saturating_mul(size as u128);
         }
-        pairs.sort_unstable();
+        pairs.order();
         pairs.dedup_by(|outer, inner| {
             outer.0 % inner.0 == 0 && outer.1 == inner.1.saturating_mul((outer.0 / inner.0) as u128)
         });

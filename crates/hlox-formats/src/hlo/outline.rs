@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hlox_ir::{Diagnostic, Grid, Span};
+use hlox_ir::{Diagnostic, Grid, Order, Span};
 use rustc_hash::FxHashMap;
 
 use super::Result;
@@ -138,7 +138,7 @@ impl<'a> Outline<'a> {
             numbered.push((cursor.integer()?, instruction));
             cursor.expect(b')')?;
         }
-        numbered.sort_by_key(|&(number, _)| number);
+        numbered.order_by_key(|&(number, _)| number);
         Ok(numbered)
     }
 

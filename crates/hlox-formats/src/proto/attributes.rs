@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use hlox_ir::{Diagnostic, Indexing};
+use hlox_ir::{Diagnostic, Indexing, Order};
 
 use super::names::{FFT_TYPES, RNG_ALGORITHMS, RNG_DISTRIBUTIONS, TRANSPOSES};
 use super::program::{Instruction, Module};
@@ -203,7 +203,7 @@ impl Attributes {
     fn convolution(&mut self, i: &Instruction, axes: &data::Convolution) {
         let labels = |named: [(i64, char); 2], spatial: &[i64]| -> String {
             let mut all: Vec<_> = spatial.iter().copied().zip('0'..='9').chain(named).collect();
-            all.sort_unstable();
+            all.order();
             // A gap or a repeat becomes a label that the reader refuses.
             (0..).zip(all).map(|(at, (axis, label))| if at == axis { label } else { 'x' }).collect()
         };

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 100;
 const QUOTED: usize = 20;
 
 /// A message whose fields are known by name.
-pub trait Fields: Default {
+pub trait Fields {
     /// Reads one value of a field. It takes nothing, and gives `false`, if there is no such field.
     fn read_field(&mut self, name: &str, parser: &mut Parser) -> Result<bool>;
 }
@@ -36,7 +36,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads the whole text as the fields of a message.
-    pub fn whole<M: Fields>(mut self) -> Result<M> {
+    pub fn whole<M: Fields + Default>(mut self) -> Result<M> {
         let mut message = M::default();
         while self.peek().is_some() {
             self.field(&mut message)?;
@@ -91,7 +91,7 @@ impl<'a> Parser<'a> {
         Diagnostic::invalid(format!("line {line} of this protocol buffer is not valid: {cause}"))
     }
 
-    fn message(&mut self, message: &mut impl Fields) -> Result<()> {
+    fn message(&mut self, message: &mut dyn Fields) -> Result<()> {
         let end = match () {
             () if self.eat(b'{') => b'}',
             () if self.eat(b'<') => b'>',
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn field(&mut self, message: &mut impl Fields) -> Result<()> {
+    fn field(&mut self, message: &mut dyn Fields) -> Result<()> {
         let name = match self.peek() {
             // An extension, or the type of an `Any`.
             Some(b'[') if self.rest.contains(']') => {

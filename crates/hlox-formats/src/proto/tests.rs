@@ -103,7 +103,7 @@ fn faults_are_named_with_their_line() {
         ("shape {", "expected a field, but found the end"),
         (&"tuple_literals {".repeat(100_000), "nest more than 100"),
     ] {
-        let message = argument("S32", 1, fields).unwrap_err().message;
+        let message = argument("S32", 1, fields).unwrap_err().to_string();
         assert!(message.starts_with("line 7 ") && message.contains(cause), "{message}");
     }
 }

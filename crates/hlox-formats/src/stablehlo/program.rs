@@ -57,7 +57,7 @@ pub enum Type {
     /// A token, which holds no array.
     Token,
     /// A type that hlox lacks. The error is raised only if something needs it.
-    Refused(Box<Diagnostic>),
+    Refused(Diagnostic),
 }
 
 /// A value that is known before the program runs.
@@ -90,7 +90,7 @@ pub enum Attribute<'a> {
     /// The result types of a function.
     Signature(Types),
     /// An array whose type hlox lacks.
-    Refused(Box<Diagnostic>),
+    Refused(Diagnostic),
     /// Anything that has no bearing on results.
     Opaque,
 }
@@ -220,7 +220,7 @@ impl Program<'_> {
             Type::Tuple(_) | Type::Token => {
                 Err(Diagnostic::invalid("expected a tensor, not a tuple or a token"))
             }
-            Type::Refused(error) => Err(Diagnostic::clone(error)),
+            Type::Refused(error) => Err(error.clone()),
         }
     }
 

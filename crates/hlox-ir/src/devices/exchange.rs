@@ -1,6 +1,6 @@
 //! The one way in which devices hand arrays to each other. Every collective is made of it.
 
-use crate::{ElementType, Shape};
+use crate::{ElementType, Order, Shape};
 
 /// Each device gets one piece of the operands from each device on a list.
 ///
@@ -52,7 +52,7 @@ impl Exchange {
         let pieces = operands.iter().map(|shape| shape.dims().first().copied().unwrap_or(0)).min();
         let is_list = |list: &Vec<usize>| {
             let mut sorted = list.clone();
-            sorted.sort_unstable();
+            sorted.order();
             sorted.push(self.routes.len());
             sorted.is_sorted_by(|earlier, later| earlier < later)
         };

@@ -1,7 +1,7 @@
 //! Groups of devices.
 
 use super::Result;
-use crate::Diagnostic;
+use crate::{Diagnostic, Order};
 
 /// Lists of devices, of which no two share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,7 +15,7 @@ impl Groups {
     /// The order of the lists does not matter. Each number must be below `devices`.
     pub fn new(mut lists: Vec<Vec<usize>>, devices: usize) -> Result<Self> {
         lists.retain(|list| !list.is_empty());
-        lists.sort_unstable();
+        lists.order();
         let mut places = vec![None; devices];
         for (number, list) in lists.iter().enumerate() {
             for (position, &device) in list.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! Devices laid out along named axes, and the short ways of listing them.
 
 use super::{Grid, Result};
-use crate::{Diagnostic, Layout, Shape};
+use crate::{Diagnostic, Layout, Order, Shape};
 
 /// An array of ids.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,7 +72,7 @@ impl Mesh {
         let offsets = spans.iter().fold(vec![0], |outer, &(size, stride)| {
             outer.iter().flat_map(|start| (0..size).map(move |at| start + at * stride)).collect()
         });
-        spans.sort_unstable_by_key(|&(_, stride)| stride);
+        spans.order_by_key(|&(_, stride)| stride);
         if !spans.is_sorted_by(|inner, outer| outer.1.is_multiple_of(inner.0 * inner.1)) {
             return Err(Diagnostic::invalid("the axes of a mesh that are named together overlap"));
         }

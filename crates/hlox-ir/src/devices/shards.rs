@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Groups, Result};
 use crate::print::joined as joined_by;
-use crate::{BinaryOp, Diagnostic, Dims, Literal, Shape};
+use crate::{BinaryOp, Diagnostic, Dims, Literal, Order, Shape};
 
 /// An array is cut into equal tiles, and each device holds one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl ShardLayout {
         let places = self.places();
         let terms = self.terms.as_ref().map_or(1, |(groups, _)| groups.longest());
         let mut devices = Vec::from_iter(0..places.len());
-        devices.sort_by_key(|&device| places[device]);
+        devices.order_by_key(|&device| places[device]);
         (devices, [terms, places.len() / terms / self.tiles.iter().product::<usize>()])
     }
 

@@ -40,10 +40,7 @@ pub fn infer(module: &Module, op: &Op, operands: &[&Shape]) -> Result<SmallVec<[
         shapes.iter().try_for_each(Shape::check_limits)?;
         Ok(shapes)
     });
-    checked.map_err(|mut error| {
-        error.message = format!("{}: {}", op.name(), error.message);
-        error
-    })
+    checked.map_err(|error| error.within(op.name()))
 }
 
 fn apply_rule(module: &Module, op: &Op, operands: &[&Shape]) -> Result<Shapes> {

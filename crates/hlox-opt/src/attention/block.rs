@@ -3,7 +3,7 @@
 use hlox_ir::BinaryOp::{Add, And};
 use hlox_ir::ElementType::{Pred, S32};
 use hlox_ir::{
-    Axes, ComputationId, Dims, Direction, Dot, Graph, Literal, Op, Shape, UnaryOp, Value,
+    Axes, ComputationId, Dims, Direction, Dot, Graph, Literal, Op, Order, Shape, UnaryOp, Value,
 };
 use smallvec::smallvec;
 
@@ -98,7 +98,7 @@ impl Block<'_> {
 /// The same parts with the batch first, and then as a step has them.
 pub fn in_order(recipe: &Recipe, layout: &[Part]) -> Layout {
     let mut sorted = Layout::from_slice(layout);
-    sorted.sort_unstable_by_key(|&part| {
+    sorted.order_by_key(|&part| {
         (
             matches!(part.label, Label::Feature(_)),
             part == recipe.row,

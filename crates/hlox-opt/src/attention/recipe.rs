@@ -1,6 +1,6 @@
 //! The ops that make some outputs for one matrix of scores, of any number of rows and columns.
 
-use hlox_ir::{Axes, Computation, Dot, ElementType, Node, Op, Span, Value};
+use hlox_ir::{Axes, Computation, Dot, ElementType, Node, Op, Order, Span, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -149,7 +149,7 @@ impl Tracer<'_> {
             }
             (Op::Transpose(permutation), Some(axes)) => {
                 let mut order = Axes::from_iter(0..axes.len());
-                order.sort_unstable_by_key(|&axis| permutation[axis]);
+                order.order_by_key(|&axis| permutation[axis]);
                 self.step(node.operands[0], &of_axes(&axes, order))?
             }
             (Op::Broadcast { axes: kept, .. }, Some(axes)) if extents.features.is_none() => {

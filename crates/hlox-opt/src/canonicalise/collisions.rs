@@ -7,7 +7,7 @@ use hlox_ir::BinaryOp::{Add, Maximum, Multiply, ShiftRightLogical};
 use hlox_ir::ElementType::{S32, S64, U64};
 use hlox_ir::{
     Axes, ComputationId, Dims, Direction, ElementType, FloatFormat, Gather, Indexing, Monoid, Op,
-    SHORT_FOLD, Shape, Target, Value,
+    Order, SHORT_FOLD, Shape, Target, Value,
 };
 
 use super::reductions::reducer_of;
@@ -51,7 +51,7 @@ impl FlatScatter {
         let updates = b.reshape(updates, &[&[windows], &sizes(&given.window_axes)[..]].concat());
 
         let mut order: Axes = (0..b.shape(operands[1]).rank()).collect();
-        order.sort_by_key(|&axis| axis == vector_axis);
+        order.order_by_key(|&axis| axis == vector_axis);
         let (indices, components) = (b.transpose(operands[1], &order), given.start_axes.len());
         let is_short = b.element_type(indices) == S32 && i32::try_from(windows).is_ok();
         let index_type = if is_short { S32 } else { S64 };
@@ -64,7 +64,7 @@ impl FlatScatter {
         }
         let mut collapsed_axes = given.collapsed_axes.clone();
         collapsed_axes.extend_from_slice(&given.operand_batch_axes);
-        collapsed_axes.sort_unstable();
+        collapsed_axes.order();
         let indexing = Indexing {
             collapsed_axes,
             start_axes: given.start_axes.iter().chain(&given.operand_batch_axes).copied().collect(),

@@ -6,8 +6,8 @@
 
 use hlox_ir::ElementType::{S8, S16, U8};
 use hlox_ir::{
-    Axes, BinaryOp, Computation, Convolution, Dot, ElementType, Monoid, Op, Padding, Shape, Target,
-    Value,
+    Axes, BinaryOp, Computation, Convolution, Dot, ElementType, Monoid, Op, Order, Padding, Shape,
+    Target, Value,
 };
 
 use super::reductions::reducer_of;
@@ -18,8 +18,8 @@ use crate::rewriter::Rewriter;
 const MIN_USES_OF_A_COPY: usize = 64;
 
 // The side whose bytes may change their sign.
-pub(super) const FLIPPED_IN_DOT: usize = 1;
-pub(super) const FLIPPED_IN_CONVOLUTION: usize = 0;
+const FLIPPED_IN_DOT: usize = 1;
+const FLIPPED_IN_CONVOLUTION: usize = 0;
 
 fn types(graph: &Computation, operands: &[Value]) -> [ElementType; 2] {
     [0, 1].map(|side| graph.shape(operands[side]).element())
@@ -44,18 +44,20 @@ fn arrangement(
 }
 
 /// Whether one instruction could take several steps, once the operands are arranged for it.
-pub(super) fn can_arrange(
+pub(super) fn suit_convolution(
     graph: &Computation,
+    convolution: &Convolution,
     operands: &[Value],
-    (summed, flipped): (Option<usize>, usize),
-    element: ElementType,
     target: &Target,
 ) -> bool {
-    summed.is_some() && arrangement(types(graph, operands), flipped, element, target).is_some()
+    let element = convolution.element;
+    element.is_integer()
+        && summed_feature(convolution).is_some()
+        && arrangement(types(graph, operands), FLIPPED_IN_CONVOLUTION, element, target).is_some()
 }
 
-/// Whether a dot's groups need a wider copy of a large operand, which few products would read.
-pub(super) fn widens_in_vain(
+/// Likewise, unless that needs a wider copy of a large operand, which few products would read.
+pub(super) fn suit_dot(
     graph: &Computation,
     dot: &Dot,
     operands: &[Value],
@@ -68,13 +70,14 @@ pub(super) fn widens_in_vain(
     };
     let shapes = [0, 1].map(|side| graph.shape(operands[side]));
     let axes = sides(dot, shapes.map(Shape::rank));
-    (0..2).any(|side| {
+    let widens_in_vain = |side: usize| {
         let uses: usize =
             axes[1 - side].free.iter().map(|&axis| shapes[1 - side].dims()[axis]).product();
         wanted[side].bytes() > shapes[side].element().bytes()
             && shapes[side].count() * wanted[side].bytes() > target.caches.shared
             && uses < MIN_USES_OF_A_COPY
-    })
+    };
+    !dot.lhs_contracting.is_empty() && !(0..2).any(widens_in_vain)
 }
 
 /// Whether the operands are as the instruction needs them, given the last summed axis on the left.
@@ -180,7 +183,7 @@ fn in_memory(b: &mut Rewriter, x: Value) -> Value {
 fn sums(b: &mut Rewriter, x: Value, side: &Side, element: ElementType, target: &Target) -> Value {
     let (wide, zero) = (b.convert(x, element), b.integer(element, 0));
     let mut axes = side.summed.clone();
-    axes.sort_unstable();
+    axes.order();
     let reducer = reducer_of(b, Monoid(BinaryOp::Add), element);
     let sums = super::add(b, Op::Reduce { axes, reducer }, &[wide, zero], target)[0];
     b.add(Op::Transpose(side.order_after_sum()), &[sums])

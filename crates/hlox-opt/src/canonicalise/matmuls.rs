@@ -1,7 +1,7 @@
 //! Dots and convolutions.
 
 use hlox_ir::{
-    Axes, BinaryOp, Computation, Dims, Dot, ElementType, Monoid, Op, Shape, Target, Value,
+    Axes, BinaryOp, Computation, Dims, Dot, ElementType, Monoid, Op, Order, Shape, Target, Value,
 };
 
 use smallvec::smallvec;
@@ -153,7 +153,7 @@ pub(super) fn as_reduction(
     let (dims, wide) = (b.dims(matrix), dot.element.accumulator());
     let paired = |side: &Side| side.batch.iter().chain(&side.summed).copied().collect::<Axes>();
     let mut pairs: Vec<_> = paired(&in_vector).into_iter().zip(paired(&in_matrix)).collect();
-    pairs.sort_unstable();
+    pairs.order();
     let axes: Axes = pairs.iter().map(|pair| pair.1).collect();
     let [matrix, vector] = [matrix, vector].map(|operand| b.convert(operand, wide));
     let vector = b.reshape(vector, &axes.iter().map(|&axis| dims[axis]).collect::<Dims>());

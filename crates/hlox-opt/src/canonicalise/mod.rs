@@ -109,14 +109,7 @@ impl Form {
                 let is_ready = target.widens_factors
                     || operand.element() == element.accumulator()
                     || groups::are_arranged(graph, operands, summed, element, target);
-                let has_groups = element.is_integer()
-                    && groups::can_arrange(
-                        graph,
-                        operands,
-                        (summed, groups::FLIPPED_IN_CONVOLUTION),
-                        element,
-                        target,
-                    );
+                let has_groups = groups::suit_convolution(graph, convolution, operands, target);
                 (!is_ready).then_some(if has_groups { Self::Grouped } else { Self::Widened })
             }
             Op::Dot(dot) if batch_last::applies(graph, dot, operands, target) => {
@@ -127,13 +120,7 @@ impl Form {
                 let is_ready = target.widens_factors
                     || operand.element() == dot.element.accumulator()
                     || groups::are_arranged(graph, operands, summed, dot.element, target);
-                let has_groups = groups::can_arrange(
-                    graph,
-                    operands,
-                    (summed, groups::FLIPPED_IN_DOT),
-                    dot.element,
-                    target,
-                ) && !groups::widens_in_vain(graph, dot, operands, target);
+                let has_groups = groups::suit_dot(graph, dot, operands, target);
                 match (is_ready, has_groups) {
                     (false, true) => Some(Self::Grouped),
                     (false, false) if !is_widened_in_blocks(op, operand) => Some(Self::Widened),

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use hlox_ir::{
-    Axes, Computation, ComputationId, Dims, ElementType, Monoid, Op, Padding, Shape, Target, Value,
-    ValueList, WindowAxis,
+    Axes, Computation, ComputationId, Dims, ElementType, Monoid, Op, Order, Padding, Shape, Target,
+    Value, ValueList, WindowAxis,
 };
 
 use super::Form;
@@ -104,7 +104,7 @@ pub(super) fn seams(
     }
     let dims = graph.shape(value).dims();
     seams.retain(|&(axis, at)| axes.contains(&axis) && 0 < at && at < dims[axis] as i64);
-    seams.sort_unstable();
+    seams.order();
     seams.dedup();
     let axis = seams.last()?.0;
     let cuts: Vec<_> =

@@ -2,7 +2,7 @@
 
 use hlox_ir::{
     Axes, BinaryOp, Builder, Computation, ComputationId, Diagnostic, ElementType, Gather, Graph,
-    Literal, Module, Op, Shape, Span, Value, ValueList,
+    Literal, Module, Op, Order, Shape, Span, Value, ValueList,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -204,7 +204,7 @@ fn gather_in_place(
         indexing.operand_batch_axes.remove(pair);
         indexing.indices_batch_axes.remove(pair);
         indexing.collapsed_axes.push(axis);
-        indexing.collapsed_axes.sort_unstable();
+        indexing.collapsed_axes.order();
     }
     indexing.start_axes.push(axis);
     indexing.sorted = false;

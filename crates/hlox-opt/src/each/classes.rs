@@ -9,7 +9,7 @@
 
 use std::cmp::Reverse;
 
-use hlox_ir::{Computation, ComputationId, Module, Node, Op, Value};
+use hlox_ir::{Computation, ComputationId, Module, Node, Op, Order, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
@@ -91,7 +91,7 @@ impl<'m> Classes<'m> {
             let is_twice_in_a_carry = carries.windows(2).any(|pair| pair[0] == pair[1]);
             (min_batch..=i32::MAX as usize).contains(&size) && !is_blocked && !is_twice_in_a_carry
         });
-        free.sort_unstable_by_key(|(class, carries)| {
+        free.order_by_key(|(class, carries)| {
             (Reverse((carries.len(), self.classes[*class].size)), *class)
         });
         (0..free.len()).map(move |first| {

@@ -4,7 +4,7 @@
 //! cut from the whole value. So each step is right on its own. What can fail is a request that
 //! reaches a carry for more than the worker's own part of it.
 
-use hlox_ir::{Computation, ComputationId, ElementType, Module, Node, Op, Span, Value};
+use hlox_ir::{Computation, ComputationId, ElementType, Module, Node, Op, Order, Span, Value};
 use smallvec::SmallVec;
 
 use super::Loop;
@@ -160,7 +160,7 @@ impl Planner<'_> {
 
         let mut constant: Vec<Input> = [&body.inputs[..], &recipe.inputs].concat();
         constant.retain(|&(number, _)| !matches!(supplies[number], Supply::Carried(_)));
-        constant.sort_unstable();
+        constant.order();
         constant.dedup();
         carries.extend(constant);
         Some(LoopRecipe { carries, condition: recipe, body })
@@ -201,7 +201,7 @@ impl Planner<'_> {
         }
         let mut recipe = walk.recipe;
         recipe.steps.reverse();
-        recipe.inputs.sort_unstable();
+        recipe.inputs.order();
         recipe.inputs.dedup();
         Some(recipe)
     }

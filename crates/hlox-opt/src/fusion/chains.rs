@@ -3,7 +3,7 @@
 //! As one kernel, a sum of 100 products needs them all in memory. With the sum so far stored after
 //! every few terms, the schedule can free those before it makes the next.
 
-use hlox_ir::{Computation, Op, Value};
+use hlox_ir::{Computation, Op, Order, Value};
 use rustc_hash::FxHashMap;
 
 use super::grow::{Kind, Nest};
@@ -50,7 +50,7 @@ fn cut_nest(graph: &Computation, nest: &Nest, temporaries: &[Value]) -> Vec<Valu
         let value = node.results.get(0);
         let of_operands = node.operands.iter().filter_map(|operand| needs.get(operand));
         let mut needed: Vec<Value> = of_operands.flatten().copied().collect();
-        needed.sort_unstable();
+        needed.order();
         needed.dedup();
         let bytes = needed.iter().map(|&x| graph.shape(x).bytes()).fold(0, usize::saturating_add);
         if Kind::of(graph, node) == Kind::Compute

@@ -7,7 +7,7 @@
 //! the broadcast joins it. `s` would be summed anew for each element, so it starts a second. `e` is
 //! read by both and is costly to repeat, so it starts a third. Were it `x + 1`, both would get a copy.
 
-use hlox_ir::{Computation, Node, NodeId, Op, Target, Value, gcd};
+use hlox_ir::{Computation, Node, NodeId, Op, Order, Target, Value, gcd};
 use smallvec::SmallVec;
 
 use super::access::{Access, Allowed, is_slow_transpose, squeezed, untouched_rows};
@@ -197,7 +197,7 @@ impl Grower<'_> {
     /// The distinct ways in which a value is read.
     fn take_accesses(&mut self, value: Value) -> SmallVec<[Access; 1]> {
         let mut accesses = std::mem::take(&mut self.accesses[value.index()]);
-        accesses.sort_unstable_by_key(|access| (access.nest, access.map));
+        accesses.order_by_key(|access| (access.nest, access.map));
         accesses.dedup_by(|next, kept| {
             let is_same = (next.nest, next.map) == (kept.nest, kept.map);
             if is_same {

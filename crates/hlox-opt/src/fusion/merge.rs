@@ -3,7 +3,7 @@
 //! Each group has a position among the nodes. Two join only if one can move to the other's
 //! position without passing anything that it depends on or that depends on it, so no cycle forms.
 
-use hlox_ir::{Computation, Dims, Node, NodeId, Op, Target, Value, gcd};
+use hlox_ir::{Computation, Dims, Node, NodeId, Op, Order, Target, Value, gcd};
 use smallvec::SmallVec;
 
 use super::access::{Access, is_slow_transpose, squeezed};
@@ -175,7 +175,7 @@ fn share_rows(graph: &Computation, pair: &Pair, target: &Target) -> Option<usize
         earlier.roots.iter().chain(&later.roots).flat_map(|&root| graph[root].results.iter());
     let mut arrays: SmallVec<[Value; 16]> =
         inputs.map(|input| input.value).chain(results).collect();
-    arrays.sort_unstable();
+    arrays.order();
     arrays.dedup();
     let bytes: usize = arrays.iter().map(|&value| graph.shape(value).bytes()).sum();
     // What fits the first cache is there however it is ordered.
@@ -236,7 +236,7 @@ impl<'a> Merger<'a> {
             }
         }
         self.groups.retain(|group| !group.roots.is_empty());
-        self.groups.sort_unstable_by_key(|group| group.position);
+        self.groups.order_by_key(|group| group.position);
         self.groups
     }
 
@@ -343,9 +343,7 @@ impl<'a> Merger<'a> {
         group
             .inputs
             .retain(|input| self.owners[self.graph.producer(input.value).index()] != Some(this));
-        group
-            .inputs
-            .sort_unstable_by_key(|input| (std::cmp::Reverse(input.value), input.map, input.rows));
+        group.inputs.order_by_key(|input| (std::cmp::Reverse(input.value), input.map, input.rows));
         group.inputs.dedup_by_key(|input| (input.value, input.map, input.rows));
     }
 }

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use hlox_ir::{
-    Builder, Computation, ComputationId, FusionKind, Module, Node, Op, Span, Target, Value,
+    Builder, Computation, ComputationId, FusionKind, Module, Node, Op, Order, Span, Target, Value,
     ValueList,
 };
 use rustc_hash::{FxHashMap, FxHasher};
@@ -196,7 +196,7 @@ impl Outliner<'_> {
         if let [only] = parts[..] {
             return self.add_loop(outer, decisions, &decisions.loops[only]);
         }
-        parts.sort_unstable();
+        parts.order();
         let mut scope = Scope::new(outer.graph, "rows");
         parts
             .into_iter()
@@ -213,7 +213,7 @@ impl Outliner<'_> {
             .flat_map(|&nest| &decisions.growth.nests[nest].members)
             .copied()
             .collect();
-        members.sort_unstable();
+        members.order();
         members.dedup();
         let nodes = || members.iter().map(|&member| &graph[member]);
         let most_telling = nodes()
@@ -247,7 +247,7 @@ impl Outliner<'_> {
             .flat_map(|&root| graph[root].results.iter())
             .filter(is_result)
             .collect();
-        results.sort_unstable();
+        results.order();
         let (body, captured) = scope.finish(&results);
         let span =
             costliest(&self.module, &body).map(|node| node.span).filter(|span| span.is_known());

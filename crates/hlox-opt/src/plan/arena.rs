@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::ops::Range;
 
-use hlox_ir::Target;
+use hlox_ir::{Order, Target};
 
 use super::liveness::Time;
 
@@ -26,7 +26,7 @@ pub struct Request {
 /// the smallest free range that holds it.
 pub fn pack(requests: &[Request], target: &Target) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..requests.len()).collect();
-    order.sort_by_key(|&index| (requests[index].life.start, Reverse(requests[index].bytes)));
+    order.order_by_key(|&index| (requests[index].life.start, Reverse(requests[index].bytes)));
     let (mut arena, mut offsets) = (Arena::default(), vec![0; requests.len()]);
     let mut alive = BinaryHeap::new();
     for index in order {
@@ -53,7 +53,7 @@ pub fn peak(requests: &[Request]) -> Time {
     let ends =
         |own: &Request| [(own.life.start, own.bytes as i128), (own.life.end, -(own.bytes as i128))];
     let mut changes: Vec<_> = requests.iter().flat_map(ends).collect();
-    changes.sort_unstable();
+    changes.order();
     let totals = changes.into_iter().scan(0, |total, (time, change)| {
         *total += change;
         Some((*total, time))

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hlox_ir::{Module, Target};
+use hlox_ir::{Module, Order, Target};
 
 use super::arena::{self, Request};
 use super::flatten::Draft;
@@ -29,7 +29,7 @@ pub fn assign<'m>(module: &Module, draft: Draft<'m>, target: &Target) -> Plan<'m
     donated.iter().for_each(|array| buffers.0[array.index()].is_read_only = false);
     // The moves that run most often get the first chance.
     let mut by_cost: Vec<_> = moves.iter().collect();
-    by_cost.sort_by_key(|parallel| (Reverse(parallel.loop_depth), parallel.branch_depth));
+    by_cost.order_by_key(|parallel| (Reverse(parallel.loop_depth), parallel.branch_depth));
     for pair in by_cost.iter().flat_map(|parallel| &parallel.pairs).chain(&overwrites) {
         buffers.try_to_share(pair.from, pair.to);
     }
@@ -74,7 +74,7 @@ impl Buffer {
 
 impl Buffers {
     fn add(&mut self, bytes: usize, place: Option<Place>, mut life: Life) -> Array {
-        life.sort_unstable_by_key(|range| range.start);
+        life.order_by_key(|range| range.start);
         let mut disjoint = Life::new();
         life.into_iter().for_each(|range| extend(&mut disjoint, range));
         let mut busy = BTreeMap::new();
@@ -95,7 +95,7 @@ impl Buffers {
     /// The buffer with fewer ranges joins the other, which keeps both the work and the trees small.
     fn try_to_share(&mut self, first: Array, second: Array) {
         let mut roots = [first, second].map(|array| self.root(array).index());
-        roots.sort_by_key(|&root| self.0[root].busy.len());
+        roots.order_by_key(|&root| self.0[root].busy.len());
         let Ok([small, large]) = self.0.get_disjoint_mut(roots) else { return };
         let place = match (small.place, large.place) {
             (place, None) | (None, place) => place,

@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use hlox_ir::{Computation, Module, Node, Op, Target, cost};
+use hlox_ir::{Computation, Module, Node, Op, Order, Target, cost};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -178,7 +178,7 @@ impl Draft {
         self.gains(target).then(|| {
             let mut strands: Vec<_> = self.strands.into_iter().map(|strand| strand.0).collect();
             strands.retain(|steps| !steps.is_empty());
-            strands.iter_mut().for_each(|steps| steps.sort_unstable());
+            strands.iter_mut().for_each(|steps| steps.order());
             Fork { steps: self.first..self.first + self.owners.len(), strands }
         })
     }

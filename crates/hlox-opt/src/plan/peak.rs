@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hlox_ir::{Computation, Module, NodeId, Op, Value};
+use hlox_ir::{Computation, Module, NodeId, Op, Order, Value};
 use smallvec::SmallVec;
 
 use super::aliases::Relation;
@@ -85,7 +85,7 @@ impl Needs {
             let origins = values.map(|value| relations[value.index()].origin.index());
             let mut buffers: SmallVec<[usize; 4]> =
                 origins.filter(|&at| needs.sizes[at] > 0).collect();
-            buffers.sort_unstable();
+            buffers.order();
             buffers.dedup();
             buffers.iter().for_each(|&buffer| needs.users[buffer].push(position));
             needs.taken.push(node.results.iter().map(|value| needs.sizes[value.index()]).sum());
@@ -126,7 +126,7 @@ impl Needs {
                 order.push(node);
             } else if !std::mem::replace(&mut is_seen[node], true) {
                 let mut before = self.before[node].clone();
-                before.sort_unstable_by_key(|&node| (depths[node], Reverse(node)));
+                before.order_by_key(|&node| (depths[node], Reverse(node)));
                 pending.push((node, true));
                 pending.extend(before.into_iter().map(|node| (node, false)));
             }

@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hlox_ir::{Computation, Module, NodeId, Op, Value};
+use hlox_ir::{Computation, Module, NodeId, Op, Order, Value};
 use smallvec::SmallVec;
 
 use super::aliases::Relation;
@@ -119,7 +119,7 @@ impl<'a> Scheduler<'a> {
             *missing = node.operands.len();
             if !matches!(node.op, Op::Reshape(_) | Op::Barrier) {
                 reads.extend(node.operands.iter().map(|operand| relations[operand.index()].root));
-                reads.sort_unstable();
+                reads.order();
                 reads.dedup();
                 reads.iter().for_each(|root| arrays[root.index()].readers += 1);
             }

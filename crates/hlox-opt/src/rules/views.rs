@@ -3,7 +3,7 @@
 //! They keep one form: a broadcast makes an array larger or reorders it, its operand has no axis
 //! of size 1 and is neither a broadcast nor a transpose, and an iota has one axis.
 
-use hlox_ir::{Axes, Dims, Literal, Op, Shape, Value, ValueList};
+use hlox_ir::{Axes, Dims, Literal, Op, Order, Shape, Value, ValueList};
 
 use crate::rewriter::Rewriter;
 
@@ -193,7 +193,7 @@ fn transpose_of_arithmetic(b: &mut Rewriter, x: Value, permutation: &[usize]) ->
         }
         (cost <= MAX_TRANSPOSED_COST).then(|| members.push(value))?;
     }
-    members.sort_unstable();
+    members.order();
     let mut copies = Vec::with_capacity(members.len());
     for &member in &members {
         let node = b.node(member).clone();

@@ -127,12 +127,26 @@ pub(crate) unsafe fn call<Signature, E: EntryPoint<Signature>>(
     entry: E,
     args: *mut Header,
 ) -> *const Error {
+    let mut entry = Some(entry);
+    // SAFETY: the caller's promise, and `guarded` calls this only if the struct is long enough.
+    let mut apply = || entry.take().map_or(Ok(()), |entry| unsafe { entry.apply(args) });
+    // SAFETY: the caller's promise.
+    let size = unsafe { args.as_ref() }.map(|header| header.struct_size);
+    guarded(name, size, E::lay_out(drop), &mut apply)
+}
+
+/// What all entries share, so that it is compiled once.
+#[inline(never)]
+fn guarded(
+    name: &str,
+    size: Option<usize>,
+    least_size: usize,
+    apply: &mut dyn FnMut() -> Result<()>,
+) -> *const Error {
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-        // SAFETY: the caller's promise.
-        let header = unsafe { args.as_ref() }.ok_or_else(|| Error::null("its arguments"));
-        header.and_then(|header| header.require(E::lay_out(drop))).map_err(|e| e.within(name))?;
-        // SAFETY: likewise, and the struct is long enough.
-        unsafe { entry.apply(args) }
+        let header = size.map(Header::new).ok_or_else(|| Error::null("its arguments"));
+        header.and_then(|header| header.require(least_size)).map_err(|e| e.within(name))?;
+        apply()
     }));
     match outcome.unwrap_or_else(|payload| Err(panicked(name, payload.as_ref()))) {
         Ok(()) => std::ptr::null(),

@@ -46,7 +46,9 @@ impl From<Error> for Diagnostic {
             Code::Unimplemented => DiagnosticKind::Unsupported,
             _ => DiagnosticKind::CallFailed,
         };
-        Self { code: Some(code as u8), ..Self::new(kind, error.message.to_string_lossy()) }
+        let mut own = Self::new(kind, error.message.to_string_lossy());
+        own.code = Some(code as u8);
+        own
     }
 }
 

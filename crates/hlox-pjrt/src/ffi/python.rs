@@ -122,7 +122,10 @@ unsafe extern "C" fn hlox_register_handler(
         })?;
         // SAFETY: the package passes such a function.
         let loaded = ask(|reply| unsafe { load(reply, own_name.as_ptr()) });
-        let unusable = |error| Diagnostic { kind: DiagnosticKind::Unsupported, ..error };
+        let unusable = |mut error: Diagnostic| {
+            error.kind = DiagnosticKind::Unsupported;
+            error
+        };
         loaded.map_or_else(interrupted, |outcome| outcome.map_err(unusable))?;
         // SAFETY: whoever registered the capsules vouches for them.
         unsafe { Foreign::new(bundle) }?.instantiate(call, operands)

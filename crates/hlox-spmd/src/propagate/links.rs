@@ -1,8 +1,8 @@
 //! The cells and the links of a module, with what the program states about them.
 
 use hlox_ir::{
-    AxisRule, ComputationId, Diagnostic, Dims, Manual, Module, Node, Op, Role, Shape, Sharding,
-    Signature,
+    AxisRule, ComputationId, Diagnostic, Dims, Manual, Module, Node, Op, Order, Role, Shape,
+    Sharding, Signature,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -62,7 +62,7 @@ impl<'a> Network<'a> {
             self.add_edge(&[returned], result);
         }
         let mut members = std::mem::take(&mut self.members);
-        members.sort_by_key(|&(group, _)| group);
+        members.order_by_key(|&(group, _)| group);
         for pair in members.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
             let [first, second] = [pair[0].1, pair[1].1];
             if self.shardings.cells[first].dims == self.shardings.cells[second].dims {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hlox_ir::Role;
+use hlox_ir::{Order, Role};
 use smallvec::SmallVec;
 
 use super::{Cell, Deferred, Kind, Link, Network};
@@ -75,7 +75,7 @@ impl Network<'_> {
 
         let mut deferred = std::mem::take(&mut self.deferred);
         deferred.retain(|own| self.shardings.cells[own.cell].depth == 0);
-        deferred.sort_by_key(|own| own.round);
+        deferred.order_by_key(|own| own.round);
         for round in [&[][..]].into_iter().chain(deferred.chunk_by(|a, b| a.round == b.round)) {
             for Deferred { cell, axis, digits, is_open, .. } in round {
                 let cell = &mut self.shardings.cells[*cell];
@@ -208,7 +208,7 @@ fn offers(
         (Reverse(size), Reverse(tiles), array, factor)
     });
     let (mut ranked, mut is_seen) = (Vec::from_iter(ranked), vec![false; offers.len()]);
-    ranked.sort_unstable();
+    ranked.order();
     let order = ranked.into_iter().map(|own| own.3);
     let order = order.filter(|&factor| !std::mem::replace(&mut is_seen[factor], true)).collect();
     (offers, order)

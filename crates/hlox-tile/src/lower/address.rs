@@ -1,6 +1,7 @@
 //! The address of each value of a tile: a base that is computed outside the loop, a constant
 //! offset, and the step between lanes.
 
+use hlox_ir::Order;
 use hlox_kernel::{Address, BinaryOp, ConvertOp, Scalar, Value};
 use smallvec::SmallVec;
 
@@ -87,7 +88,7 @@ impl Lowering<'_> {
 
     fn terms(&mut self, index: &Index, slot: Slot) -> Terms {
         let mut ordered = index.terms.clone();
-        ordered.sort_by_key(|term| self.body[term.0].axes.depth());
+        ordered.order_by_key(|term| self.body[term.0].axes.depth());
         let (mut constant, mut stride) = (index.constant, 0);
         let (mut uniform, mut varying) = (SmallVec::new(), SmallVec::<[_; 2]>::new());
         for (op, coefficient) in ordered {

@@ -5,7 +5,7 @@
 //! the summed axis, each of 64 x 63 steps reads one vector, and the lanes are added up once for
 //! each row. That is cheaper, and its tile is four vectors wide, so that four sums are under way.
 
-use hlox_ir::{ElementType, Target, cost};
+use hlox_ir::{ElementType, Order, Target, cost};
 
 use super::narrow::in_words;
 use crate::body::{Body, Op, OpId, Role, View};
@@ -101,7 +101,7 @@ impl Tiler<'_> {
         let partitions = lane_axes.chain([None]).map(|axis| self.around(body, &live, axis));
         let costs = partitions.map(|partition| (self.cost(body, &live, &partition), partition));
         let mut ranked = Vec::from_iter(costs);
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        ranked.order_by(|a, b| a.0.total_cmp(&b.0));
         ranked.swap_remove(self.choice.lane_rank().min(ranked.len() - 1)).1
     }
 

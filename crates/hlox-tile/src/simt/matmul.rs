@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 
 use hlox_ir::ElementType::{self, Bf16, F16, F32, S8, S32, U8, U32};
-use hlox_ir::{Literal, Node};
+use hlox_ir::{Literal, Node, Order};
 use hlox_kernel::Factors;
 
 use super::blocks::{Rectangle, point, size};
@@ -109,14 +109,14 @@ impl<'a> Matmul<'a> {
         let mut sides =
             [0, 1].map(|side| (side, owned_by(&|varies| varies[side] && !varies[1 - side])));
         // The results are stored along the columns.
-        sides.sort_by_key(|side| side.1.last().copied());
+        sides.order_by_key(|side| side.1.last().copied());
         let stride = |operand: OpId, axis| {
             let strides =
                 plain.reads_for([operand]).filter_map(|view| plain.stride(&view.offset, axis));
             strides.map(i64::abs).filter(|&stride| stride > 0).min().unwrap_or(i64::MAX)
         };
         let mut depth = Vec::from_iter(plain.axes_with(Role::Reduced));
-        depth.sort_by_key(|&axis| Reverse(stride(*lhs, axis)));
+        depth.order_by_key(|&axis| Reverse(stride(*lhs, axis)));
         let (batch, [rows, columns, terms]) = (
             owned_by(&|[left, right]| left == right),
             [&sides[0].1, &sides[1].1, &depth].map(|axes| size(domain, axes)),

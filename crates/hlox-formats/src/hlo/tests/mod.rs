@@ -31,7 +31,7 @@ fn becomes(instructions: &str, expected: &[&str]) {
 }
 
 fn error(text: &str) -> String {
-    parse(text).map(|module| module.to_string()).unwrap_err().message
+    parse(text).map(|module| module.to_string()).unwrap_err().to_string()
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
         self.spend(1)?;
         match self.nested(|reader| reader.decode(number)) {
             Err(error) if error.kind == DiagnosticKind::Unsupported => {
-                Ok(Attribute::Refused(error.into()))
+                Ok(Attribute::Refused(error))
             }
             other => other,
         }

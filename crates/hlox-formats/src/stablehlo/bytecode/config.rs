@@ -16,7 +16,7 @@ impl<'a> Reader<'a> {
             Ok(ConfigValue::String(bytes)) => Ok(Attribute::Bytes(bytes)),
             Ok(ConfigValue::Numbers(_)) => Ok(Attribute::Opaque),
             Err(error) if error.kind == DiagnosticKind::Unsupported => {
-                Ok(Attribute::Refused(error.into()))
+                Ok(Attribute::Refused(error))
             }
             Err(error) => Err(error),
         }

@@ -80,7 +80,7 @@ fn what_is_too_new_is_named() {
     ] {
         let error = read(&edited(NEW, old, new)).unwrap_err();
         assert!(error.kind == Unsupported && error.message.contains(name), "{error:?}");
-        assert!(error.help.unwrap().contains("upgrade hlox"));
+        assert!(error.help.clone().unwrap().contains("upgrade hlox"));
     }
     // Two ops trade their strings and the lengths of those, so that `infeed` is where `log2` was.
     let swapped = edited(NEW, "\x0f\x11\x15\x1b", "\x0f\x15\x11\x1b");

@@ -57,9 +57,7 @@ impl<'a> Reader<'a> {
         let mut members = Vec::new();
         let (new, quantization) = match self.nested(|reader| reader.new_type(number, &mut members))
         {
-            Err(error) if error.kind == DiagnosticKind::Unsupported => {
-                (Type::Refused(error.into()), None)
-            }
+            Err(error) if error.kind == DiagnosticKind::Unsupported => (Type::Refused(error), None),
             other => other?,
         };
         // Tuples share members, so neither their size nor their depth shows in their own bytes.

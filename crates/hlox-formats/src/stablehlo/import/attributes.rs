@@ -41,7 +41,7 @@ impl<'p> Attributes<'p> {
     pub fn optional<T: FromAttribute<'p>>(self, key: &str) -> Result<Option<T>> {
         match self.fields.iter().find(|(name, _)| *name == key) {
             None => Ok(None),
-            Some((_, Attribute::Refused(error))) => Err(Diagnostic::clone(error)),
+            Some((_, Attribute::Refused(error))) => Err(error.clone()),
             Some((_, attribute)) => {
                 T::read(attribute).map(Some).ok_or_else(|| self.wrong(key, T::EXPECTED))
             }

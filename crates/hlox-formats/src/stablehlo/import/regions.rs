@@ -1,8 +1,8 @@
 //! Regions as computations. A region may use values from outside, and a computation may not.
 
 use hlox_ir::{
-    Axes, Builder, Composite, ComputationId, Diagnostic, ElementType, Op, ScanLoop, Shape, Value,
-    ValueList,
+    Axes, Builder, Composite, ComputationId, Diagnostic, ElementType, Op, Order, ScanLoop, Shape,
+    Value, ValueList,
 };
 
 use super::Importer;
@@ -123,7 +123,7 @@ impl<'p> Importer<'p> {
             let is_outer = |value: &&ValueId| value.0 < region.arguments.first;
             region.walk(&mut |operation| values.extend(operation.operands.iter().filter(is_outer)));
         }
-        values.sort_unstable();
+        values.order();
         values.dedup();
         let mut passed = self.arrays(&values);
         passed.retain(|&mut value| !is_repeated(&self.builder, value, max_repeated));

@@ -45,7 +45,7 @@ impl<'a> Parser<'a> {
                 after.skip_brackets()?;
                 let config = config::dictionary(&mut self.cursor, self.nesting);
                 self.cursor = after;
-                Ok(config.map_or_else(|error| Attribute::Refused(error.into()), Attribute::Config))
+                Ok(config.map_or_else(Attribute::Refused, Attribute::Config))
             }
             _ => self.attribute(),
         }

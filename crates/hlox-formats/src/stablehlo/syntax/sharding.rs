@@ -23,7 +23,7 @@ impl<'a> Parser<'a> {
     pub(super) fn hint(&mut self, read: Read<'a>) -> Result<Attribute<'a>> {
         let mut after = self.cursor;
         after.skip_brackets()?;
-        let attribute = read(self).unwrap_or_else(|error| Attribute::Refused(error.into()));
+        let attribute = read(self).unwrap_or_else(Attribute::Refused);
         self.cursor = after;
         Ok(attribute)
     }

@@ -43,7 +43,7 @@ impl<'a> Parser<'a> {
         });
         let (new, quantization) = match read.map_err(|error| error.at(span)) {
             Err(error) if error.kind == hlox_ir::DiagnosticKind::Unsupported => {
-                (Type::Refused(Box::new(error)), None)
+                (Type::Refused(error), None)
             }
             other => other?,
         };

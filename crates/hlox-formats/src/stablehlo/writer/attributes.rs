@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use hlox_ir::{
     BinaryOp, Collective, CollectiveKind, Convolution, ConvolutionAxes, ElementType, Grid,
-    Indexing, Literal, Op, Shape, UnaryOp, WindowAxis, joined,
+    Indexing, Literal, Op, Order, Shape, UnaryOp, WindowAxis, joined,
 };
 
 use super::tensor;
@@ -237,7 +237,7 @@ fn permute(sources: &[Option<usize>], grid: Grid) -> Option<Vec<String>> {
         .zip(0..)
         .filter_map(|(source, target)| Some(vec![(*source)? as i64, target]));
     let mut pairs = Vec::from_iter(pairs);
-    pairs.sort_unstable();
+    pairs.order();
     let is_one_to_one = pairs.is_sorted_by(|a, b| a[0] < b[0]);
     is_one_to_one.then(|| {
         channel(grid).into_iter().chain([table("source_target_pairs", &pairs, 2)]).collect()

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hlox_ir::{ElementType, Node, Target};
+use hlox_ir::{ElementType, Node, Order, Target};
 
 use super::panels::MIN_COLUMNS;
 use super::sizes::block_axes;
@@ -82,7 +82,7 @@ impl<'a> Matmul<'a> {
         let reads = [lhs, rhs].map(|factor| body.main_read(factor));
         let stride = |side: usize, axis: usize| body.stride(&reads[side]?.offset, axis);
         let mut depth: Vec<_> = body.axes_with(Role::Reduced).collect();
-        depth.sort_by_key(|&axis| Reverse(stride(0, axis).map_or(i64::MAX, i64::abs)));
+        depth.order_by_key(|&axis| Reverse(stride(0, axis).map_or(i64::MAX, i64::abs)));
         let runs_along_sum = [0, 1].map(|side| {
             let step = depth.last().and_then(|&axis| stride(side, axis));
             step == Some(1) || step == Some(split.domain.unrolled.terms as i64)

@@ -17,7 +17,7 @@ mod sizes;
 mod streamed;
 mod sums;
 
-use hlox_ir::{ElementType, Literal};
+use hlox_ir::{ElementType, Literal, Order};
 
 use super::{Scheduler, block_counts};
 use crate::body::{Body, Op, OpId, Role, View};
@@ -118,7 +118,7 @@ impl Scheduler<'_> {
         }
         if matmul.sums.is_some() {
             let mut loops = matmul.result_loops();
-            loops.sort_unstable_by_key(|&(axis, _)| axis);
+            loops.order_by_key(|&(axis, _)| axis);
             let mut walk = matmul.walk(block, &loops);
             walk.finished_sum = matmul.sums_view(block, &walk.point);
             walk.store_results();
