@@ -28,6 +28,12 @@ impl Translator<'_> {
 
     pub fn binary(&mut self, op: BinaryOp, x: Value, y: Value, ty: Type) -> clif::Value {
         use BinaryOp::*;
+        // Arm's minimum and maximum differ from these only between two zeros, or with a NaN first.
+        let op = match op {
+            Lesser if cfg!(target_arch = "aarch64") && self.is_normal_constant(x, ty) => Minimum,
+            Greater if cfg!(target_arch = "aarch64") && self.is_normal_constant(x, ty) => Maximum,
+            _ => op,
+        };
         let (x, y) = match (op, self.inst(x), self.inst(y)) {
             // Only the second operand can come from memory.
             (Add | Mul, Inst::Constant(_), _) => (self.get(y), self.get(x)),
@@ -131,6 +137,16 @@ impl Translator<'_> {
             condition = self.low_halves(condition);
         }
         self.choose(condition, x, y, ty)
+    }
+
+    fn is_normal_constant(&self, float: Value, ty: Type) -> bool {
+        match *self.inst(float) {
+            Inst::Constant(bits) if ty.scalar == Scalar::F32 => {
+                f32::from_bits(bits as u32).is_normal()
+            }
+            Inst::Constant(bits) => f64::from_bits(bits).is_normal(),
+            _ => false,
+        }
     }
 
     /// Whether a test orders an element from memory and another, or a constant.

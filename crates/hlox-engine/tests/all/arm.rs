@@ -49,6 +49,13 @@ fn a_fused_loop_spills_nothing() {
 }
 
 #[test]
+fn an_exponential_stays_in_registers_and_clamps_without_selects() {
+    let lines = inner_loop("x = f32[65536] parameter(0)  y = exponential(x)", "fmla");
+    assert!(count(&lines, "fmax") > 0, "{lines:#?}");
+    assert_eq!(count(&lines, "[sp") + count(&lines, "bsl"), 0, "{lines:#?}");
+}
+
+#[test]
 fn bytes_are_multiplied_in_fours_where_the_cpu_can() {
     let lines = inner_loop(&dot("s8", "s32", [256; 3]), "sdot");
     let has_it = std::arch::is_aarch64_feature_detected!("dotprod");
