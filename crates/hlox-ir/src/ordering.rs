@@ -1,6 +1,6 @@
 //! A stable sort that is compiled once.
 //!
-//! The standard sorts are compiled anew for each call, at a tenth of a second of build time each.
+//! The standard sorts are compiled anew for each call, which adds seconds to a build.
 //! Few of a compiler's lists are long enough to repay that.
 
 use std::cmp::Ordering;

@@ -1,7 +1,7 @@
 //! Internal to hlox: factorisations of one dense matrix at a time, with LAPACK's conventions.
 //!
 //! No public routine is generic, so each is compiled once: it takes bytes, aligned for the [`Number`]
-//! that they hold. Subnormals must not be flushed, since the limits on tiny numbers count on them.
+//! that they hold. Subnormals must not be flushed, since the reciprocal of a huge pivot is one.
 
 mod bidiagonal;
 mod columns;
