@@ -15,6 +15,9 @@ pub struct MatrixBatch {
     pub count: usize,
 }
 
+type Routine<'a, const IN: usize, const OUT: usize> =
+    dyn Fn([&[u8]; IN], [&mut [u8]; OUT], Threads) -> Result<(), OutOfMemory> + Sync + 'a;
+
 /// The arrays of a routine: for the whole batch, or for some of its matrices.
 struct Arrays<'a, const IN: usize, const OUT: usize> {
     operands: [&'a [u8]; IN],
@@ -63,13 +66,22 @@ impl MatrixBatch {
         results: [&mut [u8]; OUT],
         work: impl Fn([&[u8]; IN], [&mut [u8]; OUT], Threads) -> Result<(), OutOfMemory> + Sync,
     ) -> Result {
+        self.share_out(workers, Arrays { operands, results, count: self.count }, &work)
+    }
+
+    /// It is compiled once for each number of arrays, not for each routine.
+    fn share_out<const IN: usize, const OUT: usize>(
+        self,
+        workers: Workers,
+        mut rest: Arrays<IN, OUT>,
+        work: &Routine<IN, OUT>,
+    ) -> Result {
         // The pool's threads take this mode over.
         let _mode = FloatMode::enter(Subnormals::Keep);
         let Matrix { rows, columns, .. } = self.matrix;
         let nanoseconds = (rows * columns).saturating_mul(8 + rows.min(columns) / 8) + 100;
         let (across, within) = workers.across_or_within(self.count);
         let size = across.part_size(self.count, nanoseconds);
-        let mut rest = Arrays { operands, results, count: self.count };
         across.for_each((0..self.count.div_ceil(size)).map(|_| rest.take(size)), |mut part| {
             while part.count > 0 {
                 let Arrays { operands, results, .. } = part.take(1);
