@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use crate::scalar::Scalar;
 use crate::view::ViewMut;
 
-/// The columns in one thread's turn. It is fixed, so that no result depends on the threads.
+/// A thread's turn is a multiple of these columns. The threads have no say, so no result depends on them.
 const PANEL_COLUMNS: usize = 96;
 
 /// Fewer multiplications than this in a part are not worth waking a thread for.
@@ -22,16 +22,16 @@ pub fn for_each_panel<T: Scalar>(
     threads: Threads,
     work: &(dyn Fn(usize, ViewMut<T>) + Sync),
 ) {
-    if matrix.columns() <= PANEL_COLUMNS
-        || matrix.rows() * PANEL_COLUMNS * depth < LEAST_SHARED_WORK
-    {
+    let least_work = (matrix.rows() * PANEL_COLUMNS * depth).max(1);
+    let width = PANEL_COLUMNS * LEAST_SHARED_WORK.div_ceil(least_work);
+    if matrix.columns() <= width {
         return work(0, matrix);
     }
     let mut panels = Vec::new();
     while matrix.columns() > 0 {
-        let width = matrix.columns().min(PANEL_COLUMNS);
-        let (panel, rest) = matrix.split_at_column(width);
-        panels.push((panels.len() * PANEL_COLUMNS, panel));
+        let own = matrix.columns().min(width);
+        let (panel, rest) = matrix.split_at_column(own);
+        panels.push((panels.len() * width, panel));
         matrix = rest;
     }
     share(panels.into_iter(), threads, |(first, panel)| work(first, panel));

@@ -301,6 +301,7 @@ fn triangular_solves_with_every_option() {
     }
     check(F32, [1, 110, 100], 3, MatrixOp::None);
     check(C64, [2, 70, 37], 0, MatrixOp::Adjoint);
+    check(F64, [1, 32, 1100], 1, MatrixOp::None);
 }
 
 #[test]
